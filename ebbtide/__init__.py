@@ -1,0 +1,29 @@
+"""Ebbtide gives queued jobs the machines they need and takes the machines away again."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from ebbtide.errors import ConfigError, EbbtideError, InvalidJob, KeyConflict, NotFound, Unavailable, WaitTimeout
+
+if TYPE_CHECKING:
+    from ebbtide.client import Client, Job, JobRecord
+
+__all__ = [
+    "Client",
+    "ConfigError",
+    "EbbtideError",
+    "InvalidJob",
+    "Job",
+    "JobRecord",
+    "KeyConflict",
+    "NotFound",
+    "Unavailable",
+    "WaitTimeout",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that `ebbtide --help` does not pay for Redis and pydantic.
+    if name in __all__:
+        return getattr(import_module("ebbtide.client"), name)
+    raise AttributeError(f"module 'ebbtide' has no attribute {name!r}")

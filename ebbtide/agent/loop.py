@@ -1,0 +1,172 @@
+"""The agent's event loop: minds the attempts, syncs with the gateway, and knows when to end."""
+
+from __future__ import annotations
+
+import math
+import os
+import random
+import selectors
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+from .link import Caller, Link, Reply
+from .processes import descendants, exited_children, signal_each, signal_group
+from .runner import Runner
+from .setup import Setup
+
+#: How long an unsent result keeps an instance alive.
+UNSENT_RESULT_LIMIT = 6 * 3600
+#: Starts and output wait this long for a result to travel with.
+_LINGER = 0.03
+#: How long a shutdown waits for the gateway.
+_FAREWELL = 2.0
+
+
+def patience(abandon_after: float, has_result: bool) -> float:
+    """How long the agent lives with no running job and no word from the control plane."""
+    return max(abandon_after, UNSENT_RESULT_LIMIT) if has_result else abandon_after
+
+
+def retry_wait(failures: int, limit: float) -> float:
+    return float(min(0.05 * 2 ** min(failures, 10), limit) * random.uniform(0.5, 1))
+
+
+def log(text: str) -> None:
+    # A full disk must not end the jobs.
+    with suppress(OSError):
+        print(time.strftime("%Y-%m-%d %H:%M:%S"), text, file=sys.stderr, flush=True)
+
+
+class Loop:
+    def __init__(self, boot: dict[str, Any], joined: dict[str, Any], state_file: str, secret: str, run: str) -> None:
+        settings, folder = joined["settings"], os.path.dirname(state_file)
+        self._identity = {"instance": joined["instance"], "run": run}
+        self._state_file = state_file
+        self._heartbeat: float = settings["heartbeat"]
+        self._abandon_after: float = boot["abandon_after"] or math.inf
+
+        self._selector = selectors.DefaultSelector()
+        self._wake, wake = os.pipe()
+        os.set_blocking(wake, False)
+        self._selector.register(self._wake, selectors.EVENT_READ)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_shutdown)
+        self._sync = Caller(Link(boot["gateway"], secret), "sync", wake)
+        self._watch = Caller(Link(boot["gateway"], secret), "watch", wake)
+
+        self._seq = self._failures = 0
+        self._sync_at = self._retry_at = self._watch_at = 0.0
+        self._useful_at = time.monotonic()
+        self._shutdown_at = math.inf
+        self._ending = False
+
+        environment = {**os.environb, b"EBBTIDE_INSTANCE_ID": joined["instance"].encode()}
+        self._runner = Runner(settings, os.path.join(folder, "jobs"), environment, self._selector)
+        self._setup = Setup(settings, folder, environment)
+
+    def run(self) -> None:
+        while True:
+            self._receive()
+            # Before exits are collected: what ends after a shutdown began was interrupted, whatever its code.
+            if self._ending or self._shutdown_at < math.inf:
+                self._runner.interrupt()
+            self._collect_exits()
+            waits = self._runner.advance()
+            self._check_ending()
+            if self._ending and not self._runner.running:
+                break
+            waits += [_LINGER if self._ending else self._send(), self._heartbeat]
+            for key, _ in self._selector.select(max(0, min(waits))):
+                if key.data:
+                    key.data.read(key.fd)
+                else:
+                    os.read(self._wake, 4096)
+        if self._setup.pid:
+            signal_group(self._setup.pid, signal.SIGKILL)
+        signal_each(descendants(os.getpid()), signal.SIGKILL)
+
+    def _on_shutdown(self, *_: object) -> None:
+        if self._shutdown_at == math.inf:
+            self._shutdown_at, self._sync_at, self._retry_at = time.monotonic(), 0, 0
+
+    def _collect_exits(self) -> None:
+        for pid, status in exited_children():
+            if pid == self._setup.pid:
+                self._setup.exited(status)
+                self._sync_at = 0
+            else:
+                self._runner.exited(pid, status)
+
+    def _check_ending(self) -> None:
+        now = time.monotonic()
+        if self._runner.running:
+            self._useful_at = now
+        if now - self._useful_at > patience(self._abandon_after, self._runner.has_result):
+            log("ending: no job and no word from the control plane for abandon_after")
+            self._ending = True
+        self._ending |= now - self._shutdown_at > _FAREWELL
+
+    def _receive(self) -> None:
+        if watched := self._watch.receive():
+            if watched[1].status != 200:
+                self._watch_at = time.monotonic() + retry_wait(self._failures + 1, 0.5)
+            # After a failed watch, a nudge may have been missed.
+            if watched[1].status != 200 or watched[1].body.get("nudged"):
+                self._sync_at = 0
+        if synced := self._sync.receive():
+            self._on_sync(*synced)
+
+    def _on_sync(self, request: dict[str, Any], reply: Reply) -> None:
+        now = time.monotonic()
+        if reply.status != 200:
+            if self._failures == 1:
+                log(f"cannot sync, and will keep trying: {reply.status} {reply.body.get('error')}")
+            self._failures += 1
+            self._sync_at, self._retry_at = 0, now + retry_wait(self._failures, min(self._heartbeat, 2))
+            return
+        self._failures, self._useful_at = 0, now
+        if reply.body.get("leave"):
+            self._ending = True
+            return
+        self._runner.confirm(request["attempts"], bool(reply.body.get("held")))
+        self._runner.stop(reply.body["stop"])
+        if self._shutdown_at == math.inf:
+            for order in reply.body["start"]:
+                self._runner.start(order)
+                self._sync_at = min(self._sync_at, now + _LINGER)
+        self._show_life()
+
+    def _show_life(self) -> None:
+        # The local provider reads this time to recognise what a dead agent left behind.
+        if self._runner.attempts:
+            with suppress(OSError):
+                os.utime(self._state_file)
+
+    def _send(self) -> float:
+        """Returns the seconds until there may be more to send."""
+        now = time.monotonic()
+        if self._sync.request is not None:
+            return self._heartbeat
+        if self._runner.has_result:
+            self._sync_at = 0
+        elif self._runner.has_output:
+            self._sync_at = min(self._sync_at, now + _LINGER)
+        due = max(self._sync_at, self._retry_at)
+        if due <= now:
+            self._seq += 1
+            self._sync_at = now + self._heartbeat
+            leaving = "It was shut down." if self._shutdown_at < math.inf else None
+            report = {"seq": self._seq, "attempts": self._runner.reports(), "leaving": leaving}
+            self._sync.send({**self._identity, **self._setup.report(), **report})
+            return self._heartbeat
+        # A watch answers at once until a sync has cleared the nudge, so it starts only between syncs.
+        if self._watch.request is None and not self._failures:
+            if now < self._watch_at:
+                return min(due, self._watch_at) - now
+            self._watch.send({"instance": self._identity["instance"], "wait": 10})
+        return due - now

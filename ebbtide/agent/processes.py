@@ -1,0 +1,109 @@
+"""Starting processes, and finding all that they started in turn."""
+
+from __future__ import annotations
+
+import errno
+import os
+import signal
+import sys
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+_DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
+
+def adopt_orphans() -> None:
+    """On Linux, a process whose parent dies becomes our child, so none can slip away."""
+    if sys.platform == "linux":
+        with suppress(ImportError, OSError):
+            import ctypes
+
+            set_child_subreaper = 36
+            ctypes.CDLL(None).prctl(set_child_subreaper, 1, 0, 0, 0)
+
+
+def keep_files_from_children() -> None:
+    for name in os.listdir("/dev/fd"):
+        with suppress(OSError):
+            os.set_inheritable(int(name), int(name) <= 2)
+
+
+def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int) -> int:
+    """Starts a process group in the current folder. The program is looked for on the job's own PATH."""
+    words = [word.encode() for word in argv]
+    folders = [b""] if b"/" in words[0] else environment.get(b"PATH", os.defpath.encode()).split(b":")
+    paths = [path for path in (os.path.join(folder, words[0]) for folder in folders) if os.path.isfile(path)]
+    if not paths:
+        raise FileNotFoundError(errno.ENOENT, "no such program")
+    path = next((path for path in paths if os.access(path, os.X_OK)), paths[0])
+    files = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_DUP2, stdout, 1),
+        (os.POSIX_SPAWN_DUP2, stderr, 2),
+    ]
+    return os.posix_spawn(path, words, environment, file_actions=files, setpgroup=0, setsigdef=_DEFAULT_SIGNALS)
+
+
+def exited_children() -> Iterator[tuple[int, int]]:
+    """Each process id, with its exit code or its negated signal."""
+    with suppress(ChildProcessError):
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                return
+            yield pid, os.waitstatus_to_exitcode(status)
+
+
+def shell_code(status: int) -> int:
+    return status if status >= 0 else 128 - status
+
+
+def signal_group(group: int, number: int) -> bool:
+    """Whether the group exists."""
+    try:
+        os.killpg(group, number)
+    except ProcessLookupError:
+        return False
+    except PermissionError:
+        pass
+    return True
+
+
+def signal_each(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+def _children(pid: int) -> list[int]:
+    found: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as file:
+                found += map(int, file.read().split())
+    return found
+
+
+def descendants(pid: int) -> list[int]:
+    """Empty where there is no /proc."""
+    found = _children(pid)
+    for child in found:
+        found += _children(child)
+    return found
+
+
+def _has_variable(pid: int, variable: bytes) -> bool:
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
+        return variable in file.read().split(b"\0")
+    return False
+
+
+def escapees(leader: int, variable: bytes, other_leaders: Collection[int]) -> list[int]:
+    """An attempt's processes that left its group, as `timeout` and `setsid` make them do."""
+    found = []
+    for child in _children(os.getpid()):
+        if child == leader or (child not in other_leaders and _has_variable(child, variable)):
+            for pid in (child, *descendants(child)):
+                with suppress(ProcessLookupError):
+                    found += [pid] if os.getpgid(pid) != leader else []
+    return found

@@ -1,0 +1,68 @@
+"""The jobs that `run` or `submit` was asked for: options, and perhaps a batch file."""
+
+import os
+from typing import Any
+
+from ebbtide.cli.display import note
+from ebbtide.cli.session import Session
+from ebbtide.client.submitting import prepare
+from ebbtide.errors import InvalidJob
+from ebbtide.model.fields import Blank
+from ebbtide.model.job import JobSpec
+from ebbtide.store.jobs import Submission
+
+_FLAGS = {"labels": "--label", "max_interruptions": "--max-interruptions", "command": "the command"}
+
+
+def _as_option(error: InvalidJob) -> InvalidJob:
+    if not error.field:
+        return error
+    field = str(error.field[0])
+    return type(error)(error.problem, error.field[1:] if field != "command" else (), _FLAGS.get(field, f"--{field}"))
+
+
+def _over(defaults: dict[str, Any], job: Any) -> Any:
+    if not defaults or not isinstance(job, dict):
+        return job
+    merged = dict(job)
+    for field, default in defaults.items():
+        if job.get(field) is None or type(job[field]) is Blank:
+            merged[field] = default
+        elif isinstance(default, dict) and isinstance(job[field], dict):
+            merged[field] = default | job[field]
+    return merged
+
+
+class Order:
+    def __init__(self, options: dict[str, Any], file: str | None) -> None:
+        try:
+            JobSpec.parse({"command": "true", **options}, InvalidJob)
+        except InvalidJob as error:
+            raise _as_option(error) from None
+        self._options = options
+        self.batch = None
+        if file is not None:
+            from ebbtide.files.batch_file import load_batch
+
+            self.batch = load_batch(file)
+
+    def prepare(self, session: Session) -> list[Submission]:
+        session.publish()
+        store, loaded = session.store, session.loaded
+        pools, status = store.catalogue.read().pools, store.pools.status()
+        if loaded.declares_pools and pools != loaded.config.pools:
+            note(f"ebbtide: the pools in force are the running workers', and differ from those in {loaded.path}.")
+        here = [
+            name
+            for name, pool in status.pools.items()
+            if name in pools and pools[name].is_local and (loaded.embedded or pool.host == loaded.host)
+        ]
+        workdirs = dict.fromkeys(here, os.getcwd())
+        jobs = (_over(self._options, job) for job in self.batch.jobs) if self.batch else [self._options]
+        try:
+            return prepare(store, jobs, workdirs)
+        except InvalidJob as error:
+            raise self.locate(error) from None
+
+    def locate(self, error: InvalidJob) -> InvalidJob:
+        return self.batch.locate(error) if self.batch else _as_option(error)

@@ -1,0 +1,81 @@
+"""`status` and the `pool` commands."""
+
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli.display import AsJson, note, paragraph, print_json, table
+from ebbtide.cli.session import session
+from ebbtide.errors import BadInput
+
+commands = typer.Typer()
+pool = typer.Typer(help="Change a pool with no restart.", no_args_is_help=True)
+commands.add_typer(pool, name="pool")
+
+Name = Annotated[str, typer.Argument(metavar="NAME", help="The pool.")]
+_GAUGES = ("queued", "running", "pending", "instances", "terminating", "allocated_not_started", "over_quota")
+
+
+@commands.command()
+def status(as_json: AsJson = False) -> None:
+    """Show the pools, and whatever needs attention."""
+    with session() as opened:
+        opened.publish()
+        found = opened.store.pools.status().as_json()
+    if as_json:
+        print_json(found)
+        return
+    print(f"Deployment {opened.loaded.config.deployment} is {'ready' if found['ready'] else 'not ready'}.\n")
+    pools = found["pools"]
+    table(("POOL", *map(str.upper, _GAUGES)), ((name, *(each[g] for g in _GAUGES)) for name, each in pools.items()))
+    remarks = [problem["message"] for problem in found["problems"]]
+    for name, each in pools.items():
+        remarks += [f"{name}: paused"] if each["paused"] else []
+        remarks += [f"{name}: {limit} is overridden to {value}" for limit, value in each["overrides"].items()]
+        remarks += [f"{name}: {p['message']}" for p in each["problems"] if p not in found["problems"]]
+    if remarks:
+        print("\n" + "\n".join(map(paragraph, remarks)))
+
+
+@pool.command("set")
+def set_limits(
+    name: Name,
+    min_idle: Annotated[int | None, typer.Option(min=0, max=10**6, metavar="N")] = None,
+    max_instances: Annotated[int | None, typer.Option(min=0, max=10**6, metavar="N")] = None,
+) -> None:
+    """Override the file's limits until `pool reset`."""
+    given = {"min_idle": min_idle, "max_instances": max_instances}
+    limits = {limit: value for limit, value in given.items() if value is not None}
+    if not limits:
+        raise BadInput("say what to set: give --min-idle, --max-instances or both")
+    with session() as opened:
+        opened.publish()
+        opened.store.pools.override(name, limits)
+    note(f"Pool {name} has {' and '.join(f'{k} {v}' for k, v in limits.items())} until `ebbtide pool reset {name}`.")
+
+
+@pool.command()
+def reset(name: Name) -> None:
+    """Go back to the file's limits."""
+    with session() as opened:
+        opened.publish()
+        opened.store.pools.reset(name)
+    note(f"Pool {name} has the file's limits.")
+
+
+@pool.command()
+def pause(name: Name) -> None:
+    """Start no more jobs and launch nothing. Running jobs finish, and submits are accepted."""
+    with session() as opened:
+        opened.publish()
+        opened.store.pools.pause(name, "operator")
+    note(f"Pool {name} is paused until `ebbtide pool resume {name}`.")
+
+
+@pool.command()
+def resume(name: Name) -> None:
+    """End a pause."""
+    with session() as opened:
+        opened.publish()
+        opened.store.pools.resume(name, "operator")
+    note(f"Pool {name} takes jobs.")

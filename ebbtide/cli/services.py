@@ -1,0 +1,138 @@
+"""`up`, `down`, and the commands that run one service each."""
+
+import sys
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ebbtide.cli.display import note
+from ebbtide.cli.session import load, session
+from ebbtide.errors import BadInput, Unavailable
+from ebbtide.model.queues import FAMILIES
+
+if TYPE_CHECKING:
+    from ebbtide.model.config import Flower
+    from ebbtide.model.records import InstanceRecord
+
+commands = typer.Typer()
+
+
+def _wants_flower(flower: "Flower") -> bool:
+    from ebbtide.workers.services import check_flower
+
+    try:
+        if flower.enabled:
+            check_flower(flower)
+    except Unavailable as error:
+        # The default port often belongs to the user's own Flower.
+        if "listen" in flower.model_fields_set:
+            raise
+        note(f"Flower is left out: {error}")
+        return False
+    return flower.enabled
+
+
+@commands.command()
+def up() -> None:
+    """Run a worker, beat, the gateway, Flower and, if needed, Redis.
+
+    Ctrl-C tears down idle instances and leaves running jobs for the next `up`.
+    """
+    from ebbtide.workers.ports import bind
+    from ebbtide.workers.services import log_to_stderr
+    from ebbtide.workers.solo import Solo
+    from ebbtide.workers.supervisor import Supervisor
+
+    log_to_stderr("up")
+    with session() as opened, ExitStack() as stack:
+        loaded = opened.loaded
+        if loaded.embedded:
+            stack.enter_context(Solo(loaded).as_up())
+        bind(loaded.config.gateway.listen, "gateway.listen").close()
+        roles = ["worker", "gateway", "beat"] + ["flower"] * _wants_flower(loaded.config.flower)
+        supervisor = Supervisor(loaded, roles)
+        note(f"Starting deployment {loaded.config.deployment} on Redis at {opened.store.connection.address}.")
+        supervisor.run()
+        note(supervisor.wind_down())
+
+
+@commands.command()
+def down(
+    deployment: Annotated[str | None, typer.Argument(help="Required with a redis_url.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+) -> None:
+    """Pause the pools, cancel all jobs, and tear down all instances."""
+    from ebbtide.control.settle import await_gone
+
+    loaded = load()
+    name = loaded.config.deployment
+    if deployment is None and not loaded.embedded:
+        raise BadInput(f"this Redis may be shared, so name the deployment: `ebbtide down {name}`")
+    if deployment not in (None, name):
+        raise BadInput(
+            f"the configured deployment is {name!r}, not {deployment!r}; check --config and EBBTIDE_DEPLOYMENT"
+        )
+    with session(loaded) as opened:
+        store = opened.store
+        pools = store.pools.status().pools
+        jobs, instances = (sum(each.queued + each.running for each in pools.values()), len(store.instances.ids()))
+        if not yes and (jobs or instances):
+            if not sys.stdin.isatty():
+                raise BadInput(f"this would end {jobs} jobs and {instances} instances; pass -y to go ahead")
+            typer.confirm(f"Cancel {jobs} jobs and tear down {instances} instances of {name}?", abort=True, err=True)
+        for pool in pools:
+            store.pools.pause(pool, "down")
+        cancelled = store.jobs.cancel([job.id for job in store.jobs.find(finished_too=False)], "`ebbtide down` ran.")
+        ids, told = store.instances.ids(), set[str]()
+        store.instances.operate("terminate", ids)
+
+        def tell_of_stuck(left: "list[InstanceRecord]") -> None:
+            for instance in left:
+                if instance.stuck and instance.id not in told:
+                    told.add(instance.id)
+                    note(f"Still waiting for {instance.id}. {instance.message}")
+
+        if ids:
+            note(f"Waiting until {len(ids)} instances are confirmed gone.")
+        await_gone(opened.runtime(), ids, watch=tell_of_stuck)
+    note(
+        f"Cancelled {len(cancelled)} jobs and tore down {len(ids)} instances. The pools are paused until `ebbtide up`."
+    )
+
+
+def _serve(role: str, families: tuple[str, ...] = FAMILIES) -> None:
+    from ebbtide.workers.services import run_service
+
+    run_service(role, load(), families)
+
+
+@commands.command()
+def worker(
+    queues: Annotated[str, typer.Option("--queues", "-Q", help="The task families to serve.")] = ",".join(FAMILIES),
+) -> None:
+    """Run one Celery worker."""
+    from ebbtide.model.fields import unknown
+
+    families = tuple(dict.fromkeys(name.strip() for name in queues.split(",")))
+    for family in set(families) - set(FAMILIES):
+        raise BadInput(unknown("queue", family, FAMILIES), source="--queues")
+    _serve("worker", families)
+
+
+@commands.command()
+def beat() -> None:
+    """Run Celery beat, which sends the tick and the sweeps."""
+    _serve("beat")
+
+
+@commands.command()
+def gateway() -> None:
+    """Run the HTTP server that agents dial."""
+    _serve("gateway")
+
+
+@commands.command()
+def flower() -> None:
+    """Run Flower, Celery's dashboard."""
+    _serve("flower")

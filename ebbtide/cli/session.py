@@ -1,0 +1,73 @@
+"""Opens the configuration and the store for one command."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from ebbtide.errors import BadInput
+
+if TYPE_CHECKING:
+    from ebbtide.control.runtime import Runtime
+    from ebbtide.files.config_file import Loaded
+    from ebbtide.store import Store
+
+
+@dataclass
+class _Options:
+    config: str | None = None
+
+
+options = _Options()
+
+
+@dataclass(frozen=True)
+class Session:
+    loaded: "Loaded"
+    store: "Store"
+
+    def runtime(self) -> "Runtime":
+        from ebbtide.control.runtime import Runtime
+
+        return Runtime(self.store, self.loaded.host)
+
+    def publish(self) -> None:
+        """Lets a command work before any worker has started. A file with no pools says nothing about a shared Redis."""
+        if self.loaded.embedded or self.loaded.declares_pools:
+            self.store.catalogue.publish(self.loaded.config, replace_unused=self.loaded.embedded)
+
+
+def load() -> "Loaded":
+    from ebbtide.files.config_file import load_config
+
+    return load_config(options.config)
+
+
+@contextmanager
+def session(loaded: "Loaded | None" = None) -> Iterator[Session]:
+    from ebbtide.store import Store
+    from ebbtide.workers.embedded import using_redis
+
+    loaded = loaded or load()
+    with using_redis(loaded):
+        yield Session(loaded, Store.open(loaded.redis_url, loaded.config.deployment))
+
+
+def duration(text: str, option: str) -> float:
+    from ebbtide.model.units import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise BadInput(str(error), source=option) from None
+
+
+def pairs(given: list[str] | None, option: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in given or ():
+        name, equals, value = pair.partition("=")
+        if not equals or not name:
+            raise BadInput(f"{pair!r} is not a name with a value; write it like NAME=VALUE", source=option)
+        if found.setdefault(name, value) != value:
+            raise BadInput(f"{name!r} is given twice; remove one", source=option)
+    return found

@@ -1,0 +1,81 @@
+"""`run` and `submit`."""
+
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli.session import pairs
+from ebbtide.errors import BadInput
+
+commands = typer.Typer()
+
+_RUN = """Run a command: submit it, stream its output and exit with its code.
+
+Ctrl-C cancels it. With no redis_url and nothing running, a deployment is started for this run."""
+
+
+@commands.command("run", help=_RUN, context_settings={"allow_interspersed_args": False})
+@commands.command("submit", help="Queue jobs and print their ids.", context_settings={"allow_interspersed_args": False})
+def submit(
+    context: typer.Context,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", show_default=False)] = None,
+    shell: Annotated[str | None, typer.Option(metavar="TEXT", help="A command for the pool's shell.")] = None,
+    file: Annotated[
+        str | None,
+        typer.Option(
+            "--file",
+            "-f",
+            metavar="FILE",
+            help="A batch: YAML, JSON, JSON Lines or one command a line. Other options are its defaults.",
+        ),
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="A name to show.")] = None,
+    pool: Annotated[str | None, typer.Option(help="Default: default_pool, or the only pool.")] = None,
+    cpu: Annotated[str | None, typer.Option(help="Like 2, 0.5 or 500m. Default: 1.")] = None,
+    memory: Annotated[str | None, typer.Option(help="Like 512Mi or 4Gi.")] = None,
+    gpus: Annotated[str | None, typer.Option(metavar="N", help="Default: 0.")] = None,
+    workdir: Annotated[str | None, typer.Option(help="Default on this host: the current folder.")] = None,
+    env: Annotated[list[str] | None, typer.Option("--env", "-e", metavar="K=V", help="Repeatable.")] = None,
+    label: Annotated[list[str] | None, typer.Option("--label", "-l", metavar="K=V", help="Repeatable.")] = None,
+    priority: Annotated[str | None, typer.Option(metavar="N", help="Higher goes first. Default: 0.")] = None,
+    timeout: Annotated[str | None, typer.Option(help="For each attempt, like 90s or 2h.")] = None,
+    retries: Annotated[str | None, typer.Option(metavar="N", help="Reruns after a failure. Default: 0.")] = None,
+    max_interruptions: Annotated[
+        str | None, typer.Option(metavar="N", help="Reruns after losing the instance. Default: 3.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="Submitting the same key again returns the same job.")] = None,
+    image: Annotated[str | None, typer.Option(help="For pools that run images.")] = None,
+    entrypoint: Annotated[str | None, typer.Option(help="Replaces the image's.")] = None,
+) -> None:
+    from ebbtide.cli import running
+    from ebbtide.cli.order import Order
+
+    if [bool(command), shell is not None, file is not None].count(True) != 1:
+        raise BadInput(
+            f"give exactly one of `-- COMMAND`, --shell and --file, like `{context.command_path} -- echo hi`"
+        )
+    if file is not None and key is not None:
+        raise BadInput("one key cannot serve a whole batch; give each job its own `key`", source="--key")
+    fields = {
+        "command": command or shell,
+        "name": name,
+        "pool": pool,
+        "cpu": cpu,
+        "memory": memory,
+        "gpus": gpus,
+        "workdir": workdir,
+        "env": pairs(env, "--env") or None,
+        "labels": pairs(label, "--label") or None,
+        "priority": priority,
+        "timeout": timeout,
+        "retries": retries,
+        "max_interruptions": max_interruptions,
+        "key": key,
+        "image": image,
+        "entrypoint": entrypoint,
+    }
+    order = Order({field: value for field, value in fields.items() if value is not None}, file)
+    if context.info_name == "submit":
+        running.submit(order)
+    else:
+        raise typer.Exit(running.run(order))

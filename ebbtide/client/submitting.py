@@ -1,0 +1,70 @@
+"""Checks a batch whole, then queues it in chunks."""
+
+import time
+from collections.abc import Iterable, Iterator, Sized
+
+from ebbtide.errors import EbbtideError, InvalidJob, Unreachable
+from ebbtide.model.admission import admit
+from ebbtide.model.job import MAX_BATCH, TOO_MANY
+from ebbtide.store import Store
+from ebbtide.store.jobs import Submission, chunks, key_conflict
+
+#: How long a chunk is resent if Redis goes away in the middle of a batch.
+_RESEND_FOR = 10
+
+
+def prepare(store: Store, jobs: Iterable[object], workdirs: dict[str, str] | None = None) -> list[Submission]:
+    if isinstance(jobs, Sized) and len(jobs) > MAX_BATCH:
+        raise InvalidJob(TOO_MANY)
+    catalogue = store.catalogue.read()
+    submissions = []
+    for index, fields in enumerate(jobs):
+        if index == MAX_BATCH:
+            raise InvalidJob(TOO_MANY)
+        try:
+            submissions.append(store.jobs.prepare(admit(fields, catalogue, workdirs)))
+        except InvalidJob as error:
+            error.index = index
+            raise
+    if len(submissions) > 1:
+        _check_keys(store, submissions)
+    return submissions
+
+
+def _check_keys(store: Store, submissions: list[Submission]) -> None:
+    holders = store.jobs.key_holders({job.key for job in submissions if job.key})
+    digests = {key: (f"job {id_}", digest) for key, (id_, digest) in holders.items()}
+    first: dict[str, Submission] = {}
+    for index, job in enumerate(submissions):
+        if job.key and job.digest:
+            holder, digest = digests.setdefault(job.key, ("an earlier job of this batch", job.digest))
+            if digest != job.digest:
+                raise key_conflict(job.key, holder, index)
+            submissions[index] = first.setdefault(job.key, job)
+
+
+def send(store: Store, submissions: list[Submission]) -> Iterator[list[str]]:
+    """The ids, in order, as each chunk becomes durable."""
+    accepted: list[str] = []
+    for chunk in chunks(submissions):
+        try:
+            ids = _send_chunk(store, chunk)
+        except EbbtideError as error:
+            error.accepted = accepted
+            if isinstance(error, InvalidJob) and error.index is not None:
+                error.index += len(accepted)
+            raise
+        accepted += ids
+        yield ids
+
+
+def _send_chunk(store: Store, chunk: list[Submission]) -> list[str]:
+    deadline = time.monotonic() + _RESEND_FOR
+    while True:
+        try:
+            return store.jobs.submit(chunk)
+        except Unreachable as error:
+            if time.monotonic() > deadline:
+                doubt = f"{len(chunk)} jobs, from {chunk[0].id} on, may have been queued; a `key` makes a repeat safe."
+                raise Unreachable(f"{error} {doubt}") from None
+            time.sleep(0.2)

@@ -1,0 +1,1 @@
+"""One idempotent step a file, as plain functions. No Celery."""

@@ -1,0 +1,69 @@
+"""Carries out the pool's next launch."""
+
+import logging
+from typing import Any
+
+from ebbtide.control.failures import describe, raise_for
+from ebbtide.control.runtime import Runtime
+from ebbtide.model.launch import Launch
+from ebbtide.model.units import NEVER
+from ebbtide.providers.base import NotNow, Provider, ProviderError, Refused
+from ebbtide.providers.bundle import agent_sha256
+from ebbtide.store import Store
+from ebbtide.store.catalogue import PoolContext
+from ebbtide.store.launches import OpenLaunch
+
+log = logging.getLogger(__name__)
+
+
+def provision(runtime: Runtime, pool: str) -> None:
+    context = runtime.store.catalogue.context(pool)
+    if context is None:
+        return
+    for id_ in runtime.take("provision", context, limit=1):
+        try:
+            if launch := runtime.store.launches.read(id_):
+                _launch(runtime.store, runtime.provider(context), context, launch)
+        except Exception as error:
+            runtime.note_error(context, error)
+            raise_for(runtime.store, "provision", context, {id_: error})
+
+
+def _launch(store: Store, provider: Provider, context: PoolContext, launch: OpenLaunch) -> None:
+    call = None
+    try:
+        call = store.launches.begin(launch, launch.request or _request(provider, context, launch), provider.place)
+        if call is None:
+            return
+        if call.place != provider.place:
+            message = f"it was begun in {call.place}, and the pool now uses {provider.place}; restore its settings"
+            raise ProviderError(message) if call.after_unknown else Refused(message)
+        provider_ids = provider.launch(call.request)
+        if not provider_ids:
+            raise Refused("the provider launched nothing and gave no reason")
+    except Refused as error:
+        log.warning("pool %s: launch %s was refused: %s", context.name, launch.id, error)
+        store.launches.refused(launch, call, *describe(error))
+    except NotNow:
+        if call and not call.after_unknown:
+            store.launches.postponed(call)
+        raise
+    else:
+        store.launches.launched(call, provider_ids)
+        log.info("pool %s: launched %d of type %s (%s)", context.name, len(provider_ids), launch.type, launch.id)
+
+
+def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> dict[str, Any]:
+    pool = context.pool
+    type_ = next((each for each in pool.instance_types if each.name == launch.type), None)
+    if type_ is None:
+        raise Refused("the type has left the configuration")
+    boot: dict[str, str | float | None] = {
+        "gateway": context.catalogue.gateway.agent_url,
+        "launch": launch.id,
+        "token": launch.token,
+        "agent_sha256": agent_sha256(),
+        "abandon_after": None if pool.abandon_after == NEVER else pool.abandon_after,
+    }
+    key = f"{launch.id}-{launch.revision}"
+    return provider.prepare(Launch(launch.id, key, context.owner, context.name, type_, launch.count, boot))

@@ -1,0 +1,22 @@
+"""Repairs the pool's counters, and brings its records in line with the provider's listing."""
+
+import logging
+
+from ebbtide.control.listing import list_pool
+from ebbtide.control.runtime import Runtime
+
+log = logging.getLogger(__name__)
+
+
+def reconcile(runtime: Runtime, pool: str) -> None:
+    store = runtime.store
+    for drift in store.sweeps.repair(pool):
+        log.warning("pool %s: counter drift: %s", pool, drift)
+    context = store.catalogue.context(pool)
+    if context is None:
+        return
+    listing = list_pool(runtime, context)
+    for id_, change in store.sweeps.apply_listing(
+        listing, context.owner, runtime.provider(context).listing_lag
+    ).items():
+        log.info("pool %s: %s %s", pool, id_, change)

@@ -1,0 +1,42 @@
+"""What the steps of one process share: the store, and each pool's provider."""
+
+import threading
+from collections.abc import Callable
+
+from ebbtide import providers
+from ebbtide.model.pool import Pool
+from ebbtide.providers.base import BadCredentials, Provider
+from ebbtide.store import Store
+from ebbtide.store.catalogue import PoolContext
+
+
+class Runtime:
+    def __init__(self, store: Store, host: str, build: Callable[[Pool, str], Provider] = providers.build) -> None:
+        self.store = store
+        self.host = host
+        self._build = build
+        self._providers: dict[str, Provider] = {}
+        self._lock = threading.Lock()
+
+    def provider(self, context: PoolContext) -> Provider:
+        with self._lock:
+            provider = self._providers.get(context.name)
+            if provider is None or provider.pool != context.pool:
+                provider = self._providers[context.name] = self._build(context.pool, self.host)
+            return provider
+
+    def note_error(self, context: PoolContext, error: Exception) -> None:
+        # An SDK client that was built without credentials stays without them.
+        if isinstance(error, BadCredentials):
+            with self._lock:
+                self._providers.pop(context.name, None)
+
+    def take(self, step: str, context: PoolContext, limit: int | None = None) -> list[str]:
+        """The items that are due: at most a provider's batch, for as long as its call can take."""
+        limits: Provider | type[Provider]
+        try:
+            limits = self.provider(context)
+        except Exception:
+            # The step meets the same error again, and records it on the items.
+            limits = Provider
+        return self.store.steps.take(step, context.name, limit or limits.batch_size, limits.call_timeout)

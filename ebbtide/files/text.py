@@ -1,0 +1,25 @@
+"""Reads a file's text, however an editor saved it."""
+
+import codecs
+import sys
+
+from ebbtide.errors import BadInput
+
+_BOMS = {codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+
+
+def read_text(path: str, limit: int, error: type[BadInput]) -> str:
+    """`-` is standard input. The result has no byte-order mark, and its lines end in LF."""
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(limit + 1)
+    except OSError as cause:
+        raise error(f"cannot read it ({cause.strerror}); check the path", source=path) from None
+    if len(data) > limit:
+        raise error(f"it is larger than {limit >> 20} MiB; split it", source=path)
+    try:
+        text = data.decode(_BOMS.get(data[:2], "utf-8-sig"))
+    except UnicodeDecodeError as cause:
+        line = data.count(b"\n", 0, cause.start) + 1
+        raise error("this is not UTF-8; save the file as UTF-8", source=f"{path}:{line}") from None
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")

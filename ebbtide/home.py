@@ -1,0 +1,102 @@
+"""This host: Ebbtide's folder on it, its name, and locks between its processes."""
+
+import fcntl
+import hashlib
+import os
+import socket
+import stat
+import time
+from pathlib import Path
+from typing import IO
+
+import platformdirs
+
+from ebbtide.errors import Unavailable
+
+
+def home() -> Path:
+    return Path(os.environ.get("EBBTIDE_HOME") or platformdirs.user_state_dir("ebbtide")).expanduser().resolve()
+
+
+def private_folder(path: Path) -> Path:
+    """Makes sure that the folder exists and that only this user can enter it."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        info = path.lstat()
+        if info.st_uid != os.geteuid() or not stat.S_ISDIR(info.st_mode):
+            raise PermissionError("it is not a folder of this user's")
+        if info.st_mode & 0o077:
+            path.chmod(0o700)
+    except OSError as error:
+        raise Unavailable(f"cannot use {path} ({error}). Set EBBTIDE_HOME to a folder of your own.") from None
+    return path
+
+
+def _home_digest() -> str:
+    return hashlib.sha256(os.fsencode(home())).hexdigest()[:8]
+
+
+def embedded_socket() -> Path:
+    path = home() / "redis" / "redis.sock"
+    # A socket's path holds about 100 bytes, and this one goes into URLs unquoted.
+    if len(os.fsencode(path)) < 100 and all(c.isascii() and (c.isalnum() or c in "/._-") for c in str(path)):
+        return path
+    return private_folder(Path(f"/tmp/ebbtide-{os.geteuid()}-{_home_digest()}")) / "redis.sock"
+
+
+def embedded_url() -> str:
+    return f"unix://{embedded_socket()}"
+
+
+def host_name(redis_url: str | None) -> str:
+    """Names the place where local instances live. Laptops change their hostname, so it is left out if it can be."""
+    name = socket.gethostname() if redis_url else "this-host"
+    return os.environ.get("EBBTIDE_HOST") or f"{name}-{_home_digest()}"
+
+
+class Lock:
+    """A file lock. The system releases it when its process dies."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: IO[bytes] | None = None
+
+    def acquire(self, *, shared: bool = False, wait: float | None = None) -> bool:
+        """With no `wait`, for as long as it takes."""
+        file = self._path.open("ab")
+        mode = fcntl.LOCK_SH if shared else fcntl.LOCK_EX
+        deadline = time.monotonic() + (wait or 0)
+        while True:
+            try:
+                fcntl.flock(file, mode if wait is None else mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                if time.monotonic() >= deadline:
+                    file.close()
+                    return False
+                time.sleep(0.02)
+            else:
+                self._file = file
+                return True
+
+    def fileno(self) -> int:
+        assert self._file
+        return self._file.fileno()
+
+    def release(self) -> None:
+        # Closing, unlike unlocking, leaves the lock with a child that inherited it.
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def is_taken(self) -> bool:
+        """Whether anyone holds it, shared or not."""
+        probe = Lock(self._path)
+        free = probe.acquire(wait=0)
+        probe.release()
+        return not free
+
+    def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()

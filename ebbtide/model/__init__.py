@@ -1,0 +1,1 @@
+"""Jobs, instances, transitions, stages, units and configuration. No I/O."""

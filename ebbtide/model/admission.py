@@ -1,0 +1,73 @@
+"""Checks a submitted job against the catalogue."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from ebbtide.errors import InvalidJob
+from ebbtide.model.config import Catalogue
+from ebbtide.model.fields import unknown
+from ebbtide.model.job import MAX_JOB_BYTES, JobSpec
+from ebbtide.model.pool import Pool
+
+
+@dataclass(frozen=True, slots=True)
+class Admitted:
+    """A job that its pool can run, with the pool's defaults filled in."""
+
+    pool: str
+    spec: JobSpec
+    #: Of the fields as submitted, so that new pool defaults do not turn a repeat into a conflict.
+    digest: str | None
+
+
+def admit(fields: object, catalogue: Catalogue, workdirs: dict[str, str] | None = None) -> Admitted:
+    """`workdirs` gives, by pool, the folder for jobs that get none from themselves or their pool."""
+    submitted = JobSpec.parse(fields, InvalidJob)
+    name = _pool_name(submitted, catalogue)
+    pool = catalogue.pools[name]
+    spec = submitted.with_defaults(pool.defaults)
+    if workdirs and spec.workdir is None:
+        spec = spec.model_copy(update={"workdir": workdirs.get(name)})
+    _check_size(spec)
+    _check_runnable(spec, name, pool)
+    return Admitted(name, spec, _digest(submitted, name) if submitted.key else None)
+
+
+def _pool_name(spec: JobSpec, catalogue: Catalogue) -> str:
+    pools = catalogue.pools
+    name = spec.pool or catalogue.default_pool or (next(iter(pools)) if len(pools) == 1 else None)
+    if name is None:
+        raise InvalidJob(f"name one of {', '.join(pools)}, or set default_pool in the configuration", ["pool"])
+    if name not in pools:
+        raise InvalidJob(unknown("pool", name, pools), ["pool"])
+    return name
+
+
+def _check_size(spec: JobSpec) -> None:
+    size = len(spec.__pydantic_serializer__.to_json(spec, exclude_unset=True))
+    if size > MAX_JOB_BYTES:
+        raise InvalidJob(f"the job takes {size} bytes and the limit is 256 KiB; pass large data in a file")
+
+
+def _check_runnable(spec: JobSpec, name: str, pool: Pool) -> None:
+    for field in ("image", "entrypoint"):
+        if getattr(spec, field) is not None:
+            raise InvalidJob(f"pool {name!r} ({pool.provider}) cannot run images; leave this out", [field])
+    if spec.timeout == 0:
+        raise InvalidJob("a job could never run in 0s; for no limit, write never", ["timeout"])
+    shape, types = spec.shape, pool.launchable_types
+    if any(shape.fits(each.shape) for each in types):
+        return
+    offered = "; ".join(f"{each.name} ({each.shape})" for each in types) or "none"
+    excess = [key for key, need in shape._asdict().items() if all(need > getattr(t, key) for t in types)]
+    raise InvalidJob(
+        f"no instance type of pool {name!r} fits {shape}. Within the pool's caps it has: {offered}. "
+        "Ask for less, or add a larger type",
+        excess[:1],
+    )
+
+
+def _digest(spec: JobSpec, pool: str) -> str:
+    fields = spec.model_dump(exclude_defaults=True) | {"pool": pool}
+    return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]

@@ -1,0 +1,74 @@
+"""A job as it is submitted."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, PlainValidator
+
+from ebbtide.model.fields import Count, Cpu, Duration, Section, Size, Text, as_text
+from ebbtide.model.resources import Shape
+from ebbtide.model.units import NEVER, quoted
+
+MAX_JOB_BYTES = 256 * 1024
+MAX_BATCH = 1_000_000
+TOO_MANY = "a batch holds at most a million jobs; split it"
+
+
+def _command(value: object) -> str | list[str]:
+    command: str | list[str]
+    if isinstance(value, str):
+        command = as_text(value)
+    elif isinstance(value, list | tuple):
+        command = [as_text(word) for word in value]
+    else:
+        raise ValueError(f"expected a list of arguments or a shell command, not {quoted(value)}")
+    if not command or not (command if isinstance(command, str) else command[0]).strip():
+        raise ValueError("the command is empty; give a program to run")
+    return command
+
+
+def _variable(name: str) -> str:
+    if not name or "=" in name:
+        raise ValueError("a name can neither be empty nor hold '='")
+    return name
+
+
+Variables = dict[Annotated[Text, AfterValidator(_variable)], Text]
+
+
+class JobSettings(Section):
+    """The fields for which a pool can give defaults."""
+
+    image: Text | None = None
+    entrypoint: Text | None = None
+    cpu: Cpu = 1000
+    memory: Size = 0
+    gpus: Count = 0
+    workdir: Text | None = None
+    env: Variables = Field(default_factory=dict)
+    labels: Variables = Field(default_factory=dict)
+    priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
+    timeout: Duration = NEVER
+    retries: Count = 0
+    max_interruptions: Count = 3
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.cpu, self.memory, self.gpus)
+
+
+class JobSpec(JobSettings):
+    command: Annotated[str | list[str], PlainValidator(_command)]
+    name: Text | None = None
+    pool: Text | None = None
+    key: Annotated[Text, Field(min_length=1)] | None = None
+
+    def with_defaults(self, defaults: JobSettings) -> "JobSpec":
+        """Fills in what the job leaves out. Mappings are merged, and the job's keys win."""
+        update = {}
+        for field in defaults.model_fields_set:
+            default = getattr(defaults, field)
+            if isinstance(default, dict):
+                update[field] = default | getattr(self, field)
+            elif field not in self.model_fields_set:
+                update[field] = default
+        return self.model_copy(update=update) if update else self

@@ -1,0 +1,67 @@
+"""Version 1 of what agents send. Unknown fields are ignored, so that agents and gateways can differ in age."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Base64Bytes, BaseModel, Field
+
+Id = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,200}$")]
+Note = Annotated[str, Field(max_length=8192)]
+Whole = Annotated[int, Field(ge=0, le=10**13)]
+
+
+def _json_text(text: str) -> str:
+    try:
+        json.dumps(json.loads(text), allow_nan=False)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    return text
+
+
+class Join(BaseModel):
+    launch: Id
+    token: Id
+    provider_id: Id
+    #: Differs each time the agent starts.
+    run: Id
+    address: Note
+    workdir: Note
+
+
+class Chunk(BaseModel):
+    #: Counted over both streams.
+    offset: Whole
+    stream: Literal[1, 2]
+    data: Base64Bytes
+
+
+class Result(BaseModel):
+    kind: Literal["exited", "timed_out", "stopped", "start_failed", "fault"]
+    message: Note
+    #: Times are milliseconds before the request, so that the agent's clock does not matter.
+    ago: Whole
+    exit_code: Annotated[int, Field(ge=0, le=255)] | None = None
+    result: Annotated[str, Field(max_length=4096), AfterValidator(_json_text)] | None = None
+    folder: Note | None = None
+
+
+class Report(BaseModel):
+    started_ago: Whole | None = None
+    chunks: list[Chunk] = []
+    result: Result | None = None
+
+
+class Sync(BaseModel):
+    instance: Id
+    run: Id
+    seq: Whole
+    ready: bool
+    attempts: dict[Id, Report]
+    setup_output: Note | None = None
+    setup_error: Note | None = None
+    leaving: Note | None = None
+
+
+class Watch(BaseModel):
+    instance: Id
+    wait: Annotated[float, Field(ge=0, le=60)]

@@ -1,0 +1,172 @@
+"""The state of a deployment and its pools, and what follows from it for the jobs that wait."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ebbtide.model.plan import Setback, Verdict
+from ebbtide.model.queues import FAMILIES
+from ebbtide.model.resources import Shape
+from ebbtide.model.states import INSTANCE_STATES
+
+#: A step is shown as stuck after this many failures in a row, and a teardown also after this many seconds.
+STUCK_FAILURES = 3
+STUCK_AFTER = 600
+
+ROLES = ("worker", "beat", "gateway")
+_AT_QUOTA = ("over_quota", "provider_quota", "behind_higher_priority")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A launch or teardown that is being retried."""
+
+    id: str
+    count: int
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class PoolStatus:
+    name: str
+    queued: int
+    running: int
+    counters: dict[str, int]
+    lengths: dict[Shape, int]
+    verdicts: dict[Shape, Verdict]
+    setbacks: dict[str, Setback]
+    launch_failures: list[Failure]
+    stuck: list[Failure]
+    #: What sweeps and stages have reported, by code.
+    reports: dict[str, str]
+    overrides: dict[str, int]
+    paused: bool
+    removed: bool
+    host: str | None
+    #: Why no worker can serve the pool, if none can.
+    unserved: str | None
+
+    def why_waiting(self, shape: Shape, position: int) -> tuple[str, str]:
+        """The reason and message for the job at `position` in its shape's queue."""
+        if self.removed:
+            return "pool_removed", self._removed
+        if self.paused:
+            return "pool_paused", f"The pool is paused. Run `ebbtide pool resume {self.name}`."
+        if self.unserved:
+            return "no_worker", self.unserved
+        verdict = self.verdicts.get(shape, Verdict(0))
+        if position >= verdict.covered:
+            return verdict.reason or "scheduling", verdict.message or "Waiting for a scheduling pass."
+        if self.launch_failures:
+            failure = self.launch_failures[0]
+            return failure.reason, f"The launch is being retried: {failure.message}"
+        if not self.counters.get("pending_instances"):
+            return "waiting_for_agent", "An instance has room; waiting for its agent to take the job."
+        last = next((f" Before it: {setback.message}" for setback in self.setbacks.values()), "")
+        return "waiting_for_boot", "An instance is on its way." + last
+
+    @property
+    def _removed(self) -> str:
+        return (
+            "The pool is no longer in the configuration. Its running jobs finish and its instances are "
+            f"torn down. Put it back, or run `ebbtide cancel --pool {self.name}`."
+        )
+
+    def problems(self) -> list[dict[str, str]]:
+        found = list(self.reports.items())
+        found += [(setback.reason, setback.message) for setback in self.setbacks.values()]
+        found += [(each.reason, f"A launch is being retried: {each.message}") for each in self.launch_failures[:1]]
+        if self.stuck:
+            first = self.stuck[0]
+            message = f"{len(self.stuck)} stuck in teardown and still being tried. {first.id}: {first.message}"
+            found.append(("teardown_stuck", message))
+        if self.removed:
+            found.append(("pool_removed", self._removed))
+        if self.unserved:
+            found.append(("no_worker", self.unserved))
+        return _problems(found)
+
+    def as_json(self) -> dict[str, Any]:
+        allocated = over_quota = 0
+        for shape, length in self.lengths.items():
+            verdict = self.verdicts.get(shape, Verdict(0))
+            covered = min(verdict.covered, length)
+            allocated += covered
+            over_quota += length - covered if verdict.reason in _AT_QUOTA else 0
+        count = self.counters.get
+        return {
+            "queued": self.queued,
+            "running": self.running,
+            "pending": count("pending_instances", 0),
+            "instances": count("live_instances", 0),
+            "terminating": count("terminating", 0),
+            "allocated_not_started": allocated,
+            "over_quota": over_quota,
+            "stuck": len(self.stuck),
+            "by_state": {state: count(state, 0) for state in INSTANCE_STATES if state != "terminated"},
+            "capacity": {
+                group: {
+                    "cpu": count(f"{group}_cpu", 0) / 1000,
+                    "memory": count(f"{group}_memory", 0),
+                    "gpus": count(f"{group}_gpus", 0),
+                }
+                for group in ("pending", "live")
+            },
+            "paused": self.paused,
+            "overrides": self.overrides,
+            "problems": self.problems(),
+        }
+
+
+@dataclass(frozen=True)
+class Process:
+    id: str
+    role: str
+    #: For a worker: its families, its catalogue, and the host whose `local` pools it can serve.
+    families: list[str] | None = None
+    fingerprint: str | None = None
+    host: str | None = None
+    problem: str | None = None
+
+
+@dataclass(frozen=True)
+class Status:
+    pools: dict[str, PoolStatus]
+    processes: list[Process]
+    fingerprint: str | None
+
+    def has(self, role: str) -> bool:
+        return any(process.role == role for process in self.processes)
+
+    @property
+    def ready(self) -> bool:
+        return all(map(self.has, ROLES))
+
+    def problems(self) -> list[dict[str, str]]:
+        found = [
+            (f"no_{role}", f"No {role} is running. Run `ebbtide up`, or `ebbtide {role}`.")
+            for role in ROLES
+            if not self.has(role)
+        ]
+        served = {family for process in self.processes for family in process.families or ()}
+        if served and (missing := ",".join(family for family in FAMILIES if family not in served)):
+            found.append(("queue_unserved", f"A queue has no worker. Run `ebbtide worker --queues {missing}`."))
+        for process in self.processes:
+            if process.fingerprint not in (None, self.fingerprint):
+                message = f"Worker {process.id} has another configuration than the one in force. Restart it."
+                found.append(("config_mismatch", message))
+            if process.problem:
+                found.append((f"{process.role}_unreachable", process.problem))
+        return _problems(found)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ready": self.ready,
+            "pools": {name: pool.as_json() for name, pool in self.pools.items()},
+            "processes": [{"id": each.id, "role": each.role, "queues": each.families} for each in self.processes],
+            "problems": self.problems(),
+        }
+
+
+def _problems(found: list[tuple[str, str]]) -> list[dict[str, str]]:
+    return [{"reason": reason, "message": message} for reason, message in found]

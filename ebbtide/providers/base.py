@@ -1,0 +1,88 @@
+"""What a provider does, and its errors, which are named for the response that they need."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any
+
+from ebbtide.model.launch import Launch, Listed, Owner
+from ebbtide.model.pool import Pool
+
+
+class ProviderError(Exception):
+    """The outcome is unknown, so the identical request is replayed. Any other exception counts as this."""
+
+    reason = "provider_error"
+
+
+class NotNow(ProviderError):
+    """This call did nothing, and the same one can work later."""
+
+
+class Throttled(NotNow):
+    reason = "provider_throttled"
+
+
+class BadCredentials(NotNow):
+    """The provider is built anew before the next try."""
+
+    reason = "provider_credentials"
+
+
+class Refused(ProviderError):
+    """Nothing exists for this launch, from this call or an earlier one, and replaying it would not help."""
+
+    reason = "launch_failed"
+
+
+class OverQuota(Refused):
+    reason = "provider_quota"
+
+
+class NoCapacity(Refused):
+    reason = "no_capacity"
+
+
+class Teardown(Enum):
+    #: Confirmed gone, or never ours.
+    GONE = "gone"
+    #: Accepted. `terminate` is called again until it says GONE.
+    GOING = "going"
+
+
+class Provider(ABC):
+    """One pool's provider. Several threads, and several workers, call it at once."""
+
+    #: The most instances that one `terminate` call gets.
+    batch_size = 100
+    #: Seconds within which a call returns. After that it is presumed dead, and is made again.
+    call_timeout = 60.0
+    #: Seconds for which a listing may still miss a new instance.
+    listing_lag = 0.0
+    #: Seconds between asking again after GOING.
+    recheck_after = 5.0
+
+    def __init__(self, pool: Pool, host: str) -> None:
+        self.pool = pool
+        self.host = host
+
+    @property
+    @abstractmethod
+    def place(self) -> str:
+        """Where it launches, such as an account and region. Its answers say nothing about any other place."""
+
+    @abstractmethod
+    def prepare(self, launch: Launch) -> dict[str, Any]:
+        """The whole request, as JSON, with no side effect. It is stored before `launch` first sees it."""
+
+    @abstractmethod
+    def launch(self, request: Mapping[str, Any]) -> list[str]:
+        """Returns the provider's ids, perhaps fewer than asked for. A repeat launches nothing more."""
+
+    @abstractmethod
+    def listing(self, deployment: str) -> list[Listed]:
+        """Every instance tagged with the deployment's name, whatever its store. Raises if it is not complete."""
+
+    @abstractmethod
+    def terminate(self, owners: Mapping[str, Owner]) -> Mapping[str, Teardown | Exception]:
+        """Destroys each instance, by provider id, if it carries exactly that owner's tags."""

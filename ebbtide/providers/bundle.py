@@ -1,0 +1,24 @@
+"""The agent as one file that any Python from 3.9 on can run."""
+
+import hashlib
+import io
+import zipfile
+from functools import cache
+from pathlib import Path
+
+
+@cache
+def agent_bundle() -> bytes:
+    """The same bytes for the same release, wherever it is installed."""
+    sources = sorted((Path(__file__).parents[1] / "agent").glob("*.py"))
+    files = {f"ebbtide_agent/{source.name}": source.read_bytes() for source in sources}
+    files["__main__.py"] = b"from ebbtide_agent.main import main\nmain()\n"
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(zipfile.ZipInfo(name), data)
+    return buffer.getvalue()
+
+
+def agent_sha256() -> str:
+    return hashlib.sha256(agent_bundle()).hexdigest()

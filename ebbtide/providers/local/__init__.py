@@ -1,0 +1,167 @@
+"""The `local` provider: an instance is a session of processes on this host, led by its agent."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ebbtide.home import Lock, home, private_folder
+from ebbtide.model.launch import Launch, Listed, Owner
+from ebbtide.providers.base import NoCapacity, Provider, Teardown
+from ebbtide.providers.bundle import agent_bundle
+from ebbtide.providers.local.census import MARKER, Found, Tags, census
+
+#: How long `terminate` waits for processes to go before it answers GOING.
+_PATIENCE = 0.5
+#: What the agent gets, beyond its jobs' `kill_grace`, to end by itself.
+_AGENT_GRACE = 2
+
+
+def _inherited_environment() -> dict[str, str]:
+    """The worker's environment, without our credentials and what Celery adds."""
+    ours = ("EBBTIDE_", "CELERY_LOG_", "_MP_FORK_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+
+
+def _last_words(folder: Path) -> str:
+    with suppress(OSError), (folder / "agent.log").open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 1000))
+        if tail := log.read().decode(errors="replace").strip():
+            return f" Its log ends:\n{tail}"
+    return ""
+
+
+def _remove(folder: Path) -> None:
+    # Jobs leave read-only folders behind, as Go's module cache does.
+    for parent, names, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in names):
+            if not path.is_symlink():
+                with suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+class LocalProvider(Provider):
+    call_timeout = 10.0
+    recheck_after = 0.5
+
+    @property
+    def place(self) -> str:
+        return f"host {self.host}"
+
+    @property
+    def _root(self) -> Path:
+        return private_folder(home() / "instances")
+
+    def prepare(self, launch: Launch) -> dict[str, Any]:
+        tags = [
+            Tags(self.host, launch.owner.deployment, launch.owner.store_id, launch.pool, launch.id, f"{launch.key}.{n}")
+            for n in range(launch.count)
+        ]
+        return {"instances": [asdict(each) for each in tags], "boot": launch.boot}
+
+    def launch(self, request: Mapping[str, Any]) -> list[str]:
+        wanted = [Tags(**each) for each in request["instances"]]
+        launched, problem = [], None
+        for tags in wanted:
+            try:
+                self._start(tags, request["boot"])
+                launched.append(tags.provider_id)
+            except OSError as error:
+                problem = error
+        if not launched:
+            raise NoCapacity(f"this host cannot start an agent: {problem}")
+        return launched
+
+    def _start(self, tags: Tags, boot: Mapping[str, Any]) -> None:
+        folder = self._root / tags.provider_id
+        folder.mkdir(exist_ok=True)
+        # The agent inherits the lock, so no replay can slip in between its start and its first write.
+        lock = Lock(folder / "lock")
+        started = folder / "agent.json"
+        # The wait outlasts a listing's look at the lock.
+        if started.exists() or not lock.acquire(wait=0.05):
+            return
+        try:
+            if started.exists():
+                return
+            (folder / "tags").write_text(tags.marker)
+            (folder / "boot.json").write_text(json.dumps({**boot, "provider_id": tags.provider_id}))
+            (folder / "agent.pyz").write_bytes(agent_bundle())
+            with (folder / "agent.log").open("ab") as log:
+                agent = subprocess.Popen(
+                    [sys.executable, "-I", "-S", folder / "agent.pyz", folder / "boot.json"],
+                    cwd=folder,
+                    env=_inherited_environment() | {MARKER: tags.marker},
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                    pass_fds=[lock.fileno()],
+                )
+            threading.Thread(target=agent.wait, daemon=True).start()
+        except OSError:
+            _remove(folder)
+            raise
+        finally:
+            lock.release()
+
+    def listing(self, deployment: str) -> list[Listed]:
+        return [
+            Listed(
+                provider_id=provider_id,
+                owner=found.tags.owner,
+                pool=found.tags.pool,
+                launch=found.tags.launch,
+                age=time.time() - found.born,
+                ended="Its agent has exited." + _last_words(self._root / provider_id) if found.ended else None,
+            )
+            for provider_id, found in census(self._root, self.host).items()
+            if found.tags.deployment == deployment
+        ]
+
+    def terminate(self, owners: Mapping[str, Owner]) -> Mapping[str, Teardown | Exception]:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            existing = census(self._root, self.host)
+            ours = {id_: found for id_, found in existing.items() if found.tags.owner == owners.get(id_)}
+            going = [id_ for id_, found in ours.items() if not self._end(found)]
+            if not going or time.monotonic() > deadline:
+                return {id_: Teardown.GOING if id_ in going else Teardown.GONE for id_ in owners}
+            time.sleep(0.05)
+
+    def _end(self, found: Found) -> bool:
+        """SIGTERM once, and SIGKILL after the grace period. True once nothing is left."""
+        folder = self._root / found.tags.provider_id
+        if not found.processes:
+            _remove(folder)
+            return True
+        try:
+            folder.mkdir(exist_ok=True)
+            (folder / "ending").touch(exist_ok=False)
+            if not (folder / "tags").exists():
+                (folder / "tags").write_text(found.tags.marker)
+            signals = [signal.SIGTERM, signal.SIGCONT]
+        except FileExistsError:
+            waited = abs(time.time() - (folder / "ending").stat().st_mtime)
+            signals = [signal.SIGKILL] if waited > self.pool.kill_grace + _AGENT_GRACE else []
+        except OSError:
+            # With a full disk the grace period cannot be timed.
+            signals = [signal.SIGKILL]
+        for number in signals:
+            for process in found.processes:
+                # psutil checks the start time, so a reused id gets no signal.
+                with suppress(psutil.NoSuchProcess):
+                    process.send_signal(number)
+        return False

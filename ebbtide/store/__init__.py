@@ -1,0 +1,36 @@
+"""The only code that knows Redis keys. `docs/architecture.md` lists them."""
+
+from ebbtide.store.agents import Agents
+from ebbtide.store.catalogue import Catalogues
+from ebbtide.store.connection import Connection
+from ebbtide.store.instances import Instances
+from ebbtide.store.jobs import Jobs
+from ebbtide.store.launches import Launches
+from ebbtide.store.logs import Logs
+from ebbtide.store.plans import Plans
+from ebbtide.store.pools import Pools
+from ebbtide.store.processes import Processes
+from ebbtide.store.steps import Steps
+from ebbtide.store.sweeps import Sweeps
+
+
+class Store:
+    """One deployment's data, by subject. Safe to share between threads and across a fork."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.catalogue = Catalogues(connection)
+        self.processes = Processes(connection)
+        self.pools = Pools(connection)
+        self.jobs = Jobs(connection, self.pools)
+        self.logs = Logs(connection)
+        self.instances = Instances(connection)
+        self.plans = Plans(connection)
+        self.launches = Launches(connection)
+        self.steps = Steps(connection)
+        self.sweeps = Sweeps(connection)
+        self.agents = Agents(connection)
+
+    @classmethod
+    def open(cls, url: str, deployment: str) -> "Store":
+        return cls(Connection(url, deployment))

@@ -1,0 +1,210 @@
+"""Submitting, reading, cancelling and waiting for jobs."""
+
+import heapq
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from ebbtide.errors import InvalidJob, KeyConflict, Unavailable
+from ebbtide.model.admission import Admitted
+from ebbtide.model.records import JobRecord
+from ebbtide.model.resources import Shape
+from ebbtide.model.status import Status
+from ebbtide.model.units import NEVER, format_duration, quoted, to_millis
+from ebbtide.store.connection import FULL, Connection, moment, present
+from ebbtide.store.details import Details, not_found, only_match, read_details
+from ebbtide.store.pools import Pools
+
+T = TypeVar("T")
+
+#: The most jobs that one script handles, so that Redis is never blocked for long.
+CHUNK = 200
+
+
+def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, size)):
+        yield chunk
+
+
+def key_conflict(key: str, holder: str, index: int) -> KeyConflict:
+    problem = f"{quoted(key)} belongs to {holder}, which has different fields; use a new key, or the same fields"
+    error = KeyConflict(problem, ["key"])
+    error.index = index
+    return error
+
+
+class Submission:
+    """A job in the form in which it is sent. Its id is fixed, so sending it twice queues it once."""
+
+    __slots__ = ("digest", "id", "key", "record", "spec")
+
+    def __init__(self, id_: str, job: Admitted) -> None:
+        spec = job.spec
+        timeout = None if spec.timeout == NEVER else spec.timeout
+        self.id, self.key, self.digest = id_, spec.key, job.digest
+        self.spec = json.dumps(
+            present(command=spec.command, env=spec.env or None, workdir=spec.workdir, timeout=timeout),
+            separators=(",", ":"),
+            ensure_ascii=False,
+        )
+        self.record = present(
+            id=id_,
+            pool=job.pool,
+            shape=spec.shape.key,
+            priority=spec.priority,
+            retries=spec.retries,
+            max_interruptions=spec.max_interruptions,
+            name=spec.name,
+            labels=spec.labels or None,
+            key=spec.key,
+            digest=job.digest,
+            delays=timeout and {"timeout": to_millis(timeout)},
+        )
+
+
+def _why_queued(raw: dict[str, Any], status: Status, now: int) -> tuple[str, str]:
+    if "position" in raw:
+        return status.pools[raw["pool"]].why_waiting(Shape.from_key(raw["shape"]), raw["position"])
+    if "attempt" in raw:
+        message = f"Its last attempt may still run on {raw['instance']}, which is not yet confirmed gone."
+        return "previous_attempt_alive", message
+    wait = format_duration(max(0, round((raw.get("timers", {}).get("rerun", now) - now) / 1000)))
+    return "backing_off", f"{raw['message']} The job runs again in {wait}."
+
+
+def _record(raw: dict[str, Any], reason: str, message: str) -> JobRecord:
+    shape = Shape.from_key(raw["shape"])
+    return JobRecord(
+        id=raw["id"],
+        name=raw.get("name"),
+        pool=raw["pool"],
+        labels=raw.get("labels", {}),
+        key=raw.get("key"),
+        state=raw["state"],
+        reason=reason,
+        message=message,
+        exit_code=raw.get("exit_code"),
+        result=json.loads(raw["result"]) if "result" in raw else None,
+        priority=raw["priority"],
+        attempts=raw["attempts"],
+        instance=raw.get("instance"),
+        submitted_at=moment(raw["submitted_at"]),
+        started_at=moment(raw["started_at"]) if "started_at" in raw else None,
+        finished_at=moment(raw["finished_at"]) if "finished_at" in raw else None,
+        cpu=shape.cpu / 1000,
+        memory=shape.memory,
+        gpus=shape.gpus,
+    )
+
+
+class Jobs:
+    def __init__(self, connection: Connection, pools: Pools) -> None:
+        self._connection = connection
+        self._pools = pools
+
+    def prepare(self, job: Admitted) -> Submission:
+        return Submission(self._connection.rng.randbytes(8).hex(), job)
+
+    def submit(self, jobs: Sequence[Submission]) -> list[str]:
+        """Queues up to CHUNK jobs, all or none, and returns their ids."""
+        reply = self._connection.run("submit", *(job.spec for job in jobs), jobs=[job.record for job in jobs])
+        if "evicting" in reply:
+            raise Unavailable(
+                f"Redis may evict jobs, because its maxmemory-policy is {reply['evicting']}. Set it to noeviction."
+            )
+        if "full" in reply:
+            raise Unavailable(FULL)
+        if "removed" in reply:
+            raise InvalidJob(f"{reply['removed']!r} has just left the configuration; use another", ["pool"])
+        if "conflict" in reply:
+            index = reply["conflict"]
+            raise key_conflict(jobs[index].key or "", f"job {reply['holder']}", index)
+        return list(reply["ids"])
+
+    def key_holders(self, keys: Iterable[str]) -> dict[str, tuple[str, str]]:
+        """The id and digest of the job that holds each key."""
+        return {
+            key: (holder["id"], holder["digest"])
+            for chunk in chunks(keys)
+            for key, holder in self._connection.run("read_keys", keys=chunk).items()
+        }
+
+    def get(self, id_: str) -> JobRecord:
+        for record in self.get_many([id_]):
+            return record
+        raise not_found("job", id_)
+
+    def get_many(self, ids: Iterable[str]) -> Iterator[JobRecord]:
+        """Leaves out ids that no job has."""
+        return self._explained(raw for chunk in chunks(ids) for raw in self._read(ids=chunk))
+
+    def finished_among(self, ids: Iterable[str]) -> Iterator[JobRecord]:
+        for chunk in chunks(ids):
+            raws = self._read(ids=chunk)
+            for missing in set(chunk) - {raw["id"] for raw in raws}:
+                raise not_found("job", missing)
+            yield from self._explained(raw for raw in raws if "finished_at" in raw)
+
+    def find(self, *, finished_too: bool, pool: str | None = None) -> Iterator[JobRecord]:
+        """Oldest first."""
+        if finished_too:
+            return self._explained(raw for raw in self._pages(None) if pool in (None, raw["pool"]))
+        pages = [self._pages(name) for name in ([pool] if pool else self._pools.names())]
+        return self._explained(heapq.merge(*pages, key=lambda raw: raw["seq"]))
+
+    def resolve(self, prefix: str) -> str:
+        """The id of the only job that starts with `prefix`."""
+        if not re.fullmatch("[0-9a-f]{1,16}", prefix):
+            raise not_found("job", prefix)
+        if len(prefix) == 16:
+            return self.get(prefix).id
+        with self._connection.translated():
+            found = self._connection.redis.zscan_iter(self._connection.key("jobs"), f"{prefix}*", count=5000)
+            return only_match("job", prefix, (member.decode() for member, _ in found))
+
+    def details(self, id_: str) -> Details:
+        return read_details(self._connection, "job", id_)
+
+    def cancel(self, ids: Iterable[str], message: str = "The job was cancelled.") -> list[str]:
+        """Returns the jobs that this call cancelled or began to stop."""
+        return [
+            id_
+            for chunk in chunks(ids)
+            for id_ in self._connection.run("cancel", ids=chunk, reason="cancelled", message=message)
+        ]
+
+    def finished_count(self) -> int:
+        """How many jobs have ever finished: the place from which `finished_after` reads on."""
+        with self._connection.translated():
+            return int(cast(bytes, self._connection.redis.hget(self._connection.key("meta"), "finished")) or 0)
+
+    def finished_after(self, count: int, wait: float) -> dict[int, str]:
+        """The ids of the next jobs to finish, by their number. Only the last few thousand are kept."""
+        with self._connection.translated():
+            reply: Any = self._connection.redis.xread(
+                {self._connection.key("results"): f"0-{count}"}, count=1000, block=max(1, round(wait * 1000))
+            )
+        return {int(entry[2:]): values[b"id"].decode() for _, entries in reply for entry, values in entries}
+
+    def _read(self, **selection: Any) -> list[dict[str, Any]]:
+        return list(self._connection.run("read_jobs", **selection))
+
+    def _pages(self, open_in: str | None) -> Iterator[dict[str, Any]]:
+        seq = 0
+        while page := self._read(open_in=open_in, seq=seq, limit=CHUNK):
+            yield from page
+            seq = page[-1]["seq"]
+
+    def _explained(self, raws: Iterable[dict[str, Any]]) -> Iterator[JobRecord]:
+        """A queued job's reason is derived as it is read, so that no pass has to write to every job."""
+        status, now = None, 0
+        for raw in raws:
+            if raw["state"] != "queued":
+                yield _record(raw, raw["reason"], raw["message"])
+                continue
+            if status is None or raw["pool"] not in status.pools:
+                status, now = self._pools.status(), self._connection.now()
+            yield _record(raw, *_why_queued(raw, status, now))

@@ -1,0 +1,65 @@
+"""The steps of a launch, each stored before or after the provider is called."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ebbtide.store.connection import Connection
+
+
+@dataclass(frozen=True)
+class OpenLaunch:
+    id: str
+    type: str
+    count: int
+    #: Goes up when the launch shrinks.
+    revision: int
+    calls: int
+    token: str
+    #: The provider's request, once a worker has stored it.
+    request: dict[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of the provider for a launch."""
+
+    launch: str
+    number: int
+    request: dict[str, Any]
+    place: str
+    #: An earlier call may have launched instances.
+    after_unknown: bool
+
+
+class Launches:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def read(self, id_: str) -> OpenLaunch | None:
+        raw = self._connection.run("read_launch", id=id_)
+        if raw is None:
+            return None
+        request = json.loads(raw["request"]) if "request" in raw else None
+        return OpenLaunch(
+            id_, raw["type"], len(raw["awaited"]), raw["revision"], raw.get("calls", 0), raw["token"], request
+        )
+
+    def begin(self, launch: OpenLaunch, request: dict[str, Any], place: str) -> Call | None:
+        """The call to make: always with the first request that was stored. None if the launch has changed."""
+        raw = self._connection.run(
+            "begin_launch", id=launch.id, revision=launch.revision, request=json.dumps(request), place=place
+        )
+        return raw and Call(launch.id, raw["call"], json.loads(raw["request"]), raw["place"], "was_unsure" in raw)
+
+    def launched(self, call: Call, provider_ids: list[str]) -> None:
+        self._connection.run("end_launch", id=call.launch, provider_ids=provider_ids)
+
+    def refused(self, launch: OpenLaunch, call: Call | None, reason: str, message: str) -> None:
+        """Nothing exists for this launch. Its capacity is released and its type set aside."""
+        refusal = {"reason": reason, "message": message}
+        self._connection.run("end_launch", id=launch.id, call=call.number if call else launch.calls, refusal=refusal)
+
+    def postponed(self, call: Call) -> None:
+        """Nothing exists for this launch yet, so it can be withdrawn until it is tried again."""
+        self._connection.run("end_launch", id=call.launch, call=call.number)

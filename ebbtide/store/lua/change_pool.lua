@@ -1,0 +1,10 @@
+-- Sets `overrides`, clears them (`reset`), or pauses or resumes `pool`. Returns false if there is no such pool.
+if not Pool.get(args.pool) then return false end
+local pool = Pool.change(args.pool)
+if args.reset then pool.overrides = {} end
+for limit, value in pairs(args.overrides or {}) do pool.overrides[limit] = value end
+-- `up` undoes the pause of `down`, but never that of an operator.
+if args.pause and pool.paused ~= 'operator' then pool.paused = args.pause end
+if args.resume == 'operator' or args.resume == pool.paused then pool.paused = nil end
+Agenda.wake('schedule', args.pool)
+return true

@@ -1,0 +1,79 @@
+-- What each step has to do and when, and the Celery messages that hint at it.
+local Agenda = {}
+
+local function celery_message(task, pool, queue)
+  local id = string.gsub(random_hex(32), '(........)(....)(....)(....)(.*)', '%1-%2-%3-%4-%5')
+  local arguments = pool and cjson.encode({ pool }) or '[]'
+  return cjson.encode({
+    ['body'] = '[' .. arguments .. ',{},{}]',
+    ['content-type'] = 'application/json',
+    ['content-encoding'] = 'utf-8',
+    ['headers'] = { task = 'ebbtide.' .. task, id = id, lang = 'py', argsrepr = arguments, kwargsrepr = '{}' },
+    ['properties'] = { delivery_tag = id, delivery_info = { exchange = '', routing_key = queue } },
+  })
+end
+
+-- Sends a task in the same write as the change that calls for it. At most one waits for each pool.
+-- One that was not picked up is sent again: soon if its queue is empty, since it may be lost.
+function Agenda.wake(task, pool)
+  local family = TASKS[task]
+  local queue = 'ebbtide.' .. ARGV[1] .. '.' .. family
+  local host = pool and PROVIDER_FAMILIES[family] and Pool.get(pool).host
+  if host then queue = queue .. '@' .. host end
+  local name = task .. ':' .. (pool or '')
+  local age = now - (call('HGET', key('wakes'), name) or 0)
+  if age >= 60000 or age < 0 or (age >= 2000 and call('LLEN', queue) == 0) then
+    call('HSET', key('wakes'), name, now)
+    call('LPUSH', queue, celery_message(task, pool, queue))
+  end
+end
+
+-- Makes an instance's agent sync. The flag stays until it does, so a missed message loses nothing.
+local function nudge(instance_id)
+  call('PUBLISH', key('nudges'), instance_id)
+  return call('SADD', key('nudged'), instance_id) == 1
+end
+
+function Agenda.add(step, pool, item, due)
+  call('ZADD', key('agenda', step, pool), due, item)
+  if due <= now then Agenda.wake(step, pool) end
+end
+
+function Agenda.remove(step, pool, item)
+  call('ZREM', key('agenda', step, pool), item)
+  call('HDEL', key('failures', step, pool), item)
+end
+
+function Agenda.due(step, pool, limit)
+  return call('ZRANGEBYSCORE', key('agenda', step, pool), '-inf', now, 'LIMIT', 0, limit)
+end
+
+function Agenda.failure(step, pool, item)
+  local text = call('HGET', key('failures', step, pool), item)
+  return text and cjson.decode(text) or { count = 0 }
+end
+
+-- Sets a type aside for a growing time. Instances launched before its last failure do not lengthen that.
+function Pool.set_back(name, type_name, launched_at, reason, message)
+  local pool = Pool.change(name)
+  local last = pool.setbacks[type_name]
+  if last and launched_at <= last.at then return last end
+  local failures = (last and last.failures or 0) + 1
+  local setback = {
+    reason = reason, message = message, failures = failures, at = now,
+    ends_at = now + backoff(settings().provision, failures), ceiling = last and last.ceiling,
+  }
+  pool.setbacks[type_name] = setback
+  Agenda.add('schedule', name, type_name, setback.ends_at)
+  return setback
+end
+
+-- Ends a type's setback, if the success at hand disproves its reason.
+function Pool.recover(name, type_name, reasons)
+  local setback = Pool.get(name).setbacks[type_name]
+  if setback and reasons[setback.reason] then
+    Pool.change(name).setbacks[type_name] = nil
+    Agenda.remove('schedule', name, type_name)
+    Agenda.wake('schedule', name)
+  end
+end

@@ -1,0 +1,237 @@
+-- Instance transitions. The capacity counters change here and nowhere else.
+local Instance = {}
+
+function Instance.get(id)
+  return Record.load(key('instance', id))
+end
+
+function Instance.save(instance)
+  Record.save(key('instance', instance.id), instance)
+end
+
+function Instance.is_leaving(instance)
+  return instance.state == 'terminating' or instance.state == 'terminated'
+end
+
+-- What an instance in this state adds to its pool's counters.
+function Instance.counts(instance, state)
+  local counts = {}
+  if not state or state == 'terminated' then return counts end
+  counts[state] = 1
+  for _, group in ipairs((state == 'requested' or state == 'booting') and { 'live_', 'pending_' } or { 'live_' }) do
+    counts[group .. 'instances'] = 1
+    for resource, amount in pairs(instance.size) do counts[group .. resource] = amount end
+  end
+  return counts
+end
+
+function Instance.move(instance, state, reason, message)
+  local change = Instance.counts(instance, state)
+  for counter, amount in pairs(Instance.counts(instance, instance.state)) do
+    change[counter] = (change[counter] or 0) - amount
+  end
+  transition('instance', instance, state, reason, message)
+  for counter, amount in pairs(change) do
+    if amount ~= 0 then call('HINCRBY', key('counters', instance.pool), counter, amount) end
+  end
+  if state ~= 'idle' and state ~= 'busy' then call('ZREM', key('vacant', instance.pool), instance.id) end
+end
+
+function Instance.create(pool, fields, state, reason, message)
+  local instance = fields
+  instance.id, instance.pool, instance.created_at = 'in-' .. random_hex(14), pool, now
+  instance.attempts, instance.started = {}, 0
+  call('SADD', key('instances', pool), instance.id)
+  Instance.move(instance, state, reason, message)
+  return instance
+end
+
+function Instance.free(instance)
+  local free = instance.size
+  for _, attempt in pairs(instance.attempts) do free = Shape.minus(free, Shape.parse(attempt.shape)) end
+  return free
+end
+
+function Instance.starts_left(instance)
+  local limit = Pool.limit(instance.pool, 'max_jobs_per_instance')
+  return limit and math.max(0, limit - instance.started)
+end
+
+-- Takes an attempt whose processes are gone off its instance. Returns the job if it still awaits an outcome.
+function Instance.release(instance, attempt_id)
+  local job = Job.get(instance.attempts[attempt_id].job)
+  instance.attempts[attempt_id] = nil
+  Instance.save(instance)
+  if not job then return nil end
+  job.attempt = nil
+  Job.save(job)
+  Job.enqueue_if_clear(job)
+  return (job.state == 'starting' or job.state == 'running') and job or nil
+end
+
+function Instance.binding(launch_id, provider_id)
+  return launch_id .. '/' .. provider_id
+end
+
+-- A launch, and its token, last until each of its instances has joined or is leaving.
+function Instance.leave_launch(instance)
+  local launch = instance.launch and Record.load(key('launch', instance.launch))
+  if not launch or not launch.awaited[instance.id] then return end
+  launch.awaited[instance.id] = nil
+  Record.save(key('launch', launch.id), launch)
+  if next(launch.awaited) == nil then
+    Record.delete(key('launch', launch.id))
+    Agenda.remove('provision', launch.pool, launch.id)
+  end
+end
+
+local function lost_message(instance)
+  return 'Instance ' .. instance.id .. ' was lost: ' .. instance.message
+end
+
+-- Only for an instance that is confirmed gone, or certainly never existed.
+function Instance.gone(instance, reason, message)
+  if instance.state == 'terminated' then return end
+  instance.terminated_at = now
+  Instance.move(instance, 'terminated', reason or instance.reason, message or instance.message)
+  for attempt_id in pairs(instance.attempts) do
+    local job = Instance.release(instance, attempt_id)
+    if job then Job.interrupt(job, lost_message(instance)) end
+  end
+  Instance.leave_launch(instance)
+  if instance.provider_id then
+    call('HDEL', key('bound'), Instance.binding(instance.launch, instance.provider_id))
+  end
+  call('SREM', key('instances', instance.pool), instance.id)
+  call('SREM', key('nudged'), instance.id)
+  call('HDEL', key('allotments', instance.pool), instance.id)
+  call('ZADD', key('terminated'), now, instance.id)
+  Agenda.remove('teardown', instance.pool, instance.id)
+  Agenda.wake('schedule', instance.pool)
+end
+
+-- Ends the records of a launch that no instance is bound to.
+function Instance.abandon_launch(launch, reason, message)
+  for _, id in ipairs(launch.instances) do
+    local instance = Instance.get(id)
+    if instance and instance.state == 'requested' then Instance.gone(instance, reason, message) end
+  end
+  Agenda.remove('provision', launch.pool, launch.id)
+end
+
+function Instance.retire(instance, reason, message)
+  if Instance.is_leaving(instance) then return end
+  if instance.state == 'requested' then
+    local launch = Record.load(key('launch', instance.launch))
+    if launch.unsure then
+      instance.doom = instance.doom or { reason = reason, message = message }
+      return Instance.save(instance)
+    end
+    -- Nothing was launched, so the launch can shrink. A changed request needs a new idempotency key.
+    launch.request, launch.revision = nil, launch.revision + 1
+    return Instance.gone(instance, reason, message)
+  end
+  instance.held_until = nil
+  Instance.move(instance, 'terminating', reason, message)
+  for _, attempt in pairs(instance.attempts) do
+    local job = Job.get(attempt.job)
+    if job and not Job.is_final(job) and Job.may_be_interrupted(job) then Job.interrupt(job, lost_message(instance)) end
+  end
+  Instance.leave_launch(instance)
+  nudge(instance.id)
+  call('ZREM', key('heard', instance.pool), instance.id)
+  Agenda.add('teardown', instance.pool, instance.id, now)
+  Agenda.wake('schedule', instance.pool)
+end
+
+-- Retires an instance that stopped working. If it never got ready, launches of its type back off.
+function Instance.fail(instance, reason, message)
+  if instance.state == 'booting' then
+    if instance.setup_output then message = message .. ' The setup output ends:\n' .. instance.setup_output end
+    local summary = 'An instance of type ' .. instance.type .. ' did not boot. ' .. message
+    Pool.set_back(instance.pool, instance.type, instance.created_at, 'boot_failed', summary)
+  end
+  Instance.retire(instance, reason, message)
+end
+
+-- Gives a provider's instance its record: the one it already has, or the launch's first unbound one.
+function Instance.bind(launch_id, provider_id)
+  local binding = Instance.binding(launch_id, provider_id)
+  local bound = call('HGET', key('bound'), binding)
+  if bound then return Instance.get(bound) end
+  local launch = Record.load(key('launch', launch_id))
+  for _, id in ipairs(launch and launch.instances or {}) do
+    local instance = Instance.get(id)
+    if instance and instance.state == 'requested' then
+      instance.provider_id, instance.place, instance.launched_at = provider_id, launch.place, now
+      call('HSET', key('bound'), binding, id)
+      Instance.move(instance, 'booting', 'launched', 'The provider launched it as ' .. provider_id .. '.')
+      if instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end
+      return instance
+    end
+  end
+end
+
+function Instance.hold(instance, duration, reason, message)
+  if instance.state == 'held' then
+    note('instance', instance, reason, message)
+  else
+    Instance.move(instance, 'held', reason, message)
+  end
+  instance.held_for, instance.held_until = duration, nil
+  if instance.timers then instance.timers.hold_end = nil end
+  if duration ~= NEVER then
+    instance.held_until = now + duration
+    Timer.set('instance', instance, 'hold_end', instance.held_until)
+  end
+  Agenda.wake('schedule', instance.pool)
+end
+
+-- Puts a working instance into the state that its attempts call for.
+function Instance.settle(instance, reason, message)
+  local pool, state = instance.pool, next(instance.attempts) and 'busy' or 'idle'
+  if state ~= instance.state then
+    local first = instance.state == 'booting'
+    if not reason then
+      reason = first and 'ready' or state == 'busy' and 'job_started' or 'jobs_finished'
+      message = first and 'The agent is ready.' or state == 'busy' and 'It took a job.' or 'It has no job to run.'
+    end
+    Instance.move(instance, state, reason, message)
+    if (state == 'idle' and not Queue.is_empty(pool)) or Pool.limit(pool, 'min_idle') > 0 then
+      Agenda.wake('schedule', pool)
+    end
+  end
+  local spent = Instance.starts_left(instance) == 0
+  if state == 'idle' and instance.drain then
+    return Instance.retire(instance, instance.drain.reason, instance.drain.message)
+  elseif state == 'idle' and spent then
+    return Instance.retire(instance, 'used_up', 'It has run max_jobs_per_instance jobs.')
+  end
+  local free = Instance.free(instance).cpu
+  if free > 0 and not instance.drain and not spent then
+    call('ZADD', key('vacant', pool), free, instance.id)
+  else
+    call('ZREM', key('vacant', pool), instance.id)
+  end
+end
+
+function Instance.end_hold(instance, reason, message)
+  instance.held_for, instance.held_until = nil, nil
+  if instance.ready then
+    Instance.settle(instance, reason, message)
+  else
+    Instance.move(instance, 'booting', reason, message)
+  end
+  nudge(instance.id)
+  Agenda.wake('schedule', instance.pool)
+end
+
+-- It takes no more jobs, and is torn down once it has none.
+function Instance.drain(instance, reason, message)
+  if instance.drain or Instance.is_leaving(instance) then return end
+  if instance.state ~= 'busy' and instance.state ~= 'held' then return Instance.retire(instance, reason, message) end
+  instance.drain = { reason = reason, message = message }
+  note('instance', instance, 'draining', message)
+  call('ZREM', key('vacant', instance.pool), instance.id)
+  Agenda.wake('schedule', instance.pool)
+end

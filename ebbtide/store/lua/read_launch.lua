@@ -1,0 +1,2 @@
+-- readonly
+return Record.load(key('launch', args.id))

@@ -1,0 +1,43 @@
+-- Recounts `pool`'s counters from its records and returns the drift. Forgets a removed pool once it is empty.
+local REPORT_FOR = 3600000
+local name = args.pool
+local pool = Pool.get(name)
+if not pool then return {} end
+
+local counters, right = hash(key('counters', name)), {}
+counters.contended = nil
+for counter in pairs(counters) do right[counter] = 0 end
+local ids = call('SMEMBERS', key('instances', name))
+for _, id in ipairs(ids) do
+  local instance = Instance.get(id)
+  for counter, amount in pairs(Instance.counts(instance, instance.state)) do
+    right[counter] = (right[counter] or 0) + amount
+  end
+end
+
+local drift = {}
+for counter, amount in pairs(right) do
+  if (tonumber(counters[counter]) or 0) ~= amount then
+    call('HSET', key('counters', name), counter, amount)
+    table.insert(drift, string.format('%s was %s and is %d', counter, counters[counter] or 0, amount))
+  end
+end
+if #drift > 0 then
+  table.sort(drift)
+  Pool.change(name).repaired_at = now
+  Pool.report(name, 'counter_drift', 'Counters were repaired: ' .. table.concat(drift, '; ') .. '.')
+elseif now - (pool.repaired_at or 0) > REPORT_FOR then
+  Pool.report(name, 'counter_drift', nil)
+end
+
+if pool.removed and #ids == 0 and call('EXISTS', key('open', name)) == 0 then
+  call('SREM', key('pools'), name)
+  Record.delete(key('pool', name))
+  for _, part in ipairs({ 'rules', 'counters', 'unplanned', 'suspects', 'agenda:schedule' }) do
+    call('DEL', key(part, name))
+  end
+else
+  -- In case a worker died in the middle of a pass.
+  Agenda.wake('schedule', name)
+end
+return drift

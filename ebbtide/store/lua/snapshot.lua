@@ -1,0 +1,50 @@
+-- All that a scheduling pass needs to know of `pool`.
+local name = args.pool
+local pool = Pool.get(name)
+if not pool then return nil end
+call('ZREMRANGEBYSCORE', key('agenda', 'schedule', name), '-inf', now)
+
+local instances, plans = {}, hash(key('allotments', name))
+local sizes = { unpack(Pool.rules(name).sizes) }
+local seen = {}
+for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
+  local instance = Instance.get(id)
+  local launch = instance.state == 'requested' and Record.load(key('launch', instance.launch))
+  table.insert(instances, {
+    id = id, type = instance.type, state = instance.state, size = instance.size, free = Instance.free(instance),
+    starts_left = Instance.starts_left(instance),
+    draining = (instance.drain or instance.doom) ~= nil,
+    failure = instance.state == 'terminating' and Agenda.failure('teardown', name, id) or nil,
+    withdrawable = launch and not launch.unsure,
+    plan = plans[id],
+  })
+  if not seen[instance.type] then table.insert(sizes, instance.size) end
+  seen[instance.type] = true
+end
+
+-- Reads no more of a queue than the pool could place, so the cost does not grow with the backlog.
+local MAX_FRONT = 50000
+local most_instances = math.max(Pool.limit(name, 'max_instances'), #instances)
+local queues, last = {}, {}
+for head in Queue.heads(name) do
+  local need, per_instance = Shape.parse(head.shape), 0
+  for _, size in ipairs(sizes) do
+    if Shape.fits(need, size) then per_instance = math.max(per_instance, math.floor(size.cpu / need.cpu)) end
+  end
+  per_instance = math.min(per_instance, Pool.limit(name, 'max_jobs_per_instance') or per_instance)
+  local queue = key('queue', name, head.shape)
+  last[head.shape] = call('ZRANGE', queue, -1, -1)[1]
+  queues[head.shape] = {
+    length = call('ZCARD', queue),
+    front = call('ZRANGE', queue, 0, math.min(MAX_FRONT, most_instances * per_instance), 'WITHSCORES'),
+  }
+end
+
+return {
+  now = now, state = pool, config = Pool.rules(name).text, instances = instances, queues = queues,
+  version = {
+    epoch = pool.epoch,
+    seq = tonumber(call('HGET', key('meta'), 'seq')) or 0,
+    last = last,
+  },
+}

@@ -1,0 +1,72 @@
+-- uses: claims logs results
+-- An agent's heartbeat, reports and claim. It lists every attempt that it holds, so a lost reply is harmless.
+-- Chunks of output are ARGV[3] onwards.
+local instance = Instance.get(args.instance)
+if not instance or instance.secret ~= args.secret then return nil end
+if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
+-- A request that timed out can arrive after its successor. `seq` is saved along with any change.
+if args.seq <= instance.seq then return {} end
+instance.seq = args.seq
+
+call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)
+call('HSET', key('hearing'), 'heard_at', now)
+call('SREM', key('nudged'), instance.id)
+
+if not instance.ready then
+  instance.setup_output = args.setup_output
+  Instance.save(instance)
+  if args.setup_error and instance.state == 'booting' then
+    Instance.fail(instance, 'setup_failed', args.setup_error)
+    return { leave = true }
+  elseif args.ready then
+    instance.ready, instance.setup_output = true, nil
+    Pool.recover(instance.pool, instance.type, { boot_failed = true })
+  end
+end
+
+local stop, has_unknown = {}, false
+for attempt_id, report in pairs(args.attempts) do
+  local attempt = instance.attempts[attempt_id]
+  local job = attempt and Job.get(attempt.job)
+  if job then
+    if report.started_ago and job.state == 'starting' then Result.started(instance, job, report.started_ago) end
+    for _, chunk in ipairs(report.chunks) do Log.append(job, chunk.offset, ARGV[chunk.index]) end
+    if report.result then
+      Result.record(instance, attempt_id, report.result)
+    elseif job.stop then
+      table.insert(stop, attempt_id)
+    end
+  elseif not report.result then
+    -- Redis has lost the claim. Nothing else starts here until the attempt is gone.
+    has_unknown = true
+    table.insert(stop, attempt_id)
+  end
+end
+
+for attempt_id, attempt in pairs(instance.attempts) do
+  local job = Job.get(attempt.job)
+  if not args.attempts[attempt_id] and (job.state == 'running' or job.stop) then
+    Instance.release(instance, attempt_id)
+    Job.interrupt(job, 'The agent no longer has the attempt, and its result is unknown.')
+  end
+end
+
+if args.leaving then Instance.fail(instance, 'shut_down', args.leaving) end
+if Instance.is_leaving(instance) then return { leave = true } end
+if instance.ready and instance.state ~= 'held' then
+  if not has_unknown then Claim.fill(instance) end
+  Instance.settle(instance)
+end
+
+local start = {}
+for attempt_id, attempt in pairs(instance.attempts) do
+  if not args.attempts[attempt_id] then
+    local job = Job.get(attempt.job)
+    table.insert(start, {
+      id = attempt_id, job = job.id, number = job.attempts, seq = job.seq, devices = attempt.devices,
+      spec = call('GET', key('spec', job.id)),
+    })
+  end
+end
+table.sort(start, function(a, b) return a.seq < b.seq end)
+return { start = start, stop = stop, held = instance.state == 'held' }

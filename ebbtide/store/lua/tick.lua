@@ -1,0 +1,28 @@
+-- uses: logs
+-- Wakes each step that has something due, and removes what has outlived `retention`.
+local BATCH = 300
+if not settings() then return end
+
+for _, pool in ipairs(call('SMEMBERS', key('pools'))) do
+  for _, step in ipairs({ 'schedule', 'provision', 'teardown', 'stages', 'reconcile', 'reap' }) do
+    local asked = call('HEXISTS', key('wakes'), step .. ':' .. pool) == 1
+    if asked or #Agenda.due(step, pool, 1) > 0 then Agenda.wake(step, pool) end
+  end
+end
+
+if settings().retention == NEVER then return end
+local function expired(index)
+  local ids = call('ZRANGEBYSCORE', key(index), '-inf', now - settings().retention, 'LIMIT', 0, BATCH)
+  if #ids > 0 then call('ZREM', key(index), unpack(ids)) end
+  if #ids == BATCH then Agenda.wake('tick') end
+  return ids
+end
+for _, id in ipairs(expired('finished')) do
+  local job = Job.get(id)
+  Log.drop(job)
+  if job.key then call('HDEL', key('keys'), job.key) end
+  call('ZREM', key('jobs'), id)
+  call('DEL', key('spec', id), key('timeline', id))
+  Record.delete(key('job', id))
+end
+for _, id in ipairs(expired('terminated')) do call('DEL', key('instance', id), key('timeline', id)) end

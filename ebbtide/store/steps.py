@@ -1,0 +1,35 @@
+"""The agenda: what provisioning, stages and teardown have to do, and when."""
+
+from collections.abc import Mapping
+
+from ebbtide.model.units import to_millis
+from ebbtide.store.connection import Connection
+
+
+class Steps:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def wake(self, task: str, *, each_pool: bool) -> None:
+        self._connection.run("wake", task=task, each_pool=each_pool)
+
+    def woken(self, task: str, pool: str | None = None) -> None:
+        self._connection.run("woken", task=task, pool=pool)
+
+    def take(self, step: str, pool: str, limit: int, lease: float) -> list[str]:
+        """Items that are due. Unless they are settled or deferred, they fall due again after `lease`."""
+        return list(self._connection.run("take", step=step, pool=pool, limit=limit, lease=to_millis(lease)))
+
+    def note_failures(self, step: str, pool: str, errors: Mapping[str, tuple[str, str]]) -> dict[str, int]:
+        """Takes a reason and a message for each item, and returns how often each has failed in a row."""
+        problems = {item: {"reason": reason, "message": message} for item, (reason, message) in errors.items()}
+        return dict(self._connection.run("note_failures", step=step, pool=pool, errors=problems))
+
+    def defer(self, step: str, pool: str, waits: Mapping[str, float]) -> None:
+        self._connection.run("defer", step=step, pool=pool, waits={i: int(wait * 1000) for i, wait in waits.items()})
+
+    def fire_timer(self, pool: str, item: str) -> None:
+        self._connection.run("fire_timer", pool=pool, item=item)
+
+    def tick(self) -> None:
+        self._connection.run("tick")

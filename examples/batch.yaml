@@ -1,0 +1,6 @@
+- {name: greet, command: [echo, "hello from Ebbtide"]}
+- {name: count, command: "seq 100000 | wc -l"}
+- {name: nap-1, command: [sleep, 1]}
+- {name: nap-2, command: [sleep, 1]}
+- {name: answer, command: 'echo "{\"answer\": 42}" > "$EBBTIDE_RESULT"'}
+- {name: long-nap, command: [sleep, 4], timeout: 1m}

@@ -1,0 +1,45 @@
+"""Celery's own retry with backoff and jitter, plus a floor.
+
+Stock jitter can return zero, so waits would not reliably grow. Here Celery's draw only picks a point between
+half and all of the step, and the step comes from the failure count in the store, which a redelivery cannot reset.
+"""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from celery import Task
+from celery.utils.time import get_exponential_backoff_interval
+
+from ebbtide.control.failures import StepFailed
+from ebbtide.model.backoff import Backoff
+from ebbtide.store import Store
+
+if TYPE_CHECKING:
+    _Task = Task[..., None]
+else:
+    _Task = Task
+
+
+class FlooredRetry(_Task):
+    store: Store
+    retry_backoff: int
+    retry_backoff_max: int
+
+    def retry(self, *args: Any, **options: Any) -> Any:
+        failure: StepFailed = options["exc"]
+        most = get_exponential_backoff_interval(self.retry_backoff, self.request.retries, self.retry_backoff_max, False)
+        options["countdown"] = failure.defer(self.store, jitter=options["countdown"] / most)
+        return super().retry(*args, **options)
+
+
+def retry_options(policy: Backoff, store: Store) -> dict[str, Any]:
+    return {
+        "base": FlooredRetry,
+        "store": store,
+        "autoretry_for": (StepFailed,),
+        "max_retries": None,
+        # Celery draws whole numbers, so it counts in milliseconds here.
+        "retry_backoff": math.ceil(policy.backoff * 1000),
+        "retry_backoff_max": math.ceil(policy.backoff_max * 1000),
+        "retry_jitter": True,
+    }

@@ -1,0 +1,34 @@
+"""Celery's plain beat, sending through the store so that sweeps do not pile up while no worker runs."""
+
+from contextlib import suppress
+from typing import Any
+
+from celery.beat import Scheduler
+
+from ebbtide.errors import Unavailable
+from ebbtide.store import Store
+from ebbtide.workers.presence import Presence
+
+
+class WakingScheduler(Scheduler):
+    producer = None  # type: ignore[assignment]
+
+    def __init__(self, app: Any, *args: Any, **kwargs: Any) -> None:
+        self._store: Store = app.runtime.store
+        self._presence = Presence(self._store, "beat")
+        super().__init__(app, *args, **kwargs)
+
+    def setup_schedule(self) -> None:
+        self.merge_inplace(self.app.conf.beat_schedule)
+        self._presence.announce()
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        task = entry.task.removeprefix("ebbtide.")
+        if task == "tick":
+            self._presence.announce()
+        # The announcement has logged an outage, and the next beat tries again.
+        with suppress(Unavailable):
+            self._store.steps.wake(task, each_pool=task != "tick")
+
+    def close(self) -> None:
+        self._presence.withdraw()

@@ -1,0 +1,114 @@
+"""The Celery application and its settings."""
+
+import logging
+import ssl
+from dataclasses import replace
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from celery import Celery, bootsteps, signals
+from kombu import Queue
+
+from ebbtide import tasks
+from ebbtide.beat_schedule import beat_schedule
+from ebbtide.control.runtime import Runtime
+from ebbtide.files.config_file import Loaded
+from ebbtide.model.queues import FAMILIES, PROVIDER_FAMILIES, queue_name
+from ebbtide.store import Store
+from ebbtide.store.connection import TIMEOUT
+from ebbtide.workers.presence import INTERVAL, Presence
+
+THREADS = 40
+
+
+def _broker(url: str) -> dict[str, Any]:
+    """The same Redis as the store's, in kombu's spelling."""
+    parts = urlsplit(url)
+    query = dict(parse_qsl(parts.query))
+    database = query.get("db") or (parts.path.strip("/") if parts.scheme != "unix" else "") or "0"
+    if parts.scheme == "unix":
+        return {"broker_url": f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"}
+    tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED} | {key: value for key, value in query.items() if key.startswith("ssl_")}
+    return {"broker_url": f"redis://{parts.netloc}/{database}", "broker_use_ssl": parts.scheme == "rediss" and tls}
+
+
+def _settings(loaded: Loaded) -> dict[str, Any]:
+    config = loaded.config
+    ours = f"ebbtide.{config.deployment}"
+    return {
+        **_broker(loaded.redis_url),
+        "broker_transport_options": {
+            # By default every application on a database shares these keys, and redelivers the others' tasks.
+            "unacked_key": f"{ours}.unacked",
+            "unacked_index_key": f"{ours}.unacked_index",
+            "unacked_mutex_key": f"{ours}.unacked_mutex",
+            # A retry that waits for longer than this would be delivered twice.
+            "visibility_timeout": 60 + 2 * max(config.teardown.backoff_max, config.provision.backoff_max),
+            "socket_timeout": TIMEOUT,
+            "socket_connect_timeout": TIMEOUT,
+            "health_check_interval": TIMEOUT,
+            "max_connections": 2 * THREADS,
+        },
+        "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
+        "control_exchange": ours,
+        "event_exchange": f"{ours}.events",
+        "event_queue_prefix": f"{ours}.events",
+        "accept_content": ["json"],
+        "task_ignore_result": True,
+        "task_queues": [Queue(name, routing_key=name) for name in (queue_name(config.deployment, f) for f in FAMILIES)],
+        "task_default_queue": queue_name(config.deployment, "schedule"),
+        "worker_pool": "threads",
+        "worker_concurrency": THREADS,
+        "worker_consumer": "ebbtide.workers.consumer:RestartSafeConsumer",
+        "worker_send_task_events": True,
+        "beat_schedule": beat_schedule(config.sweeps),
+        "beat_scheduler": "ebbtide.workers.beat:WakingScheduler",
+    }
+
+
+class _Announce(bootsteps.StartStopStep):
+    """Announces the worker from its consumer's loop, so that one that consumes nothing does not look alive."""
+
+    requires = ("celery.worker.consumer.tasks:Tasks",)
+    _timer: Any = None
+
+    def start(self, parent: Any) -> None:
+        parent.app.presence.announce()
+        self._timer = parent.timer.call_repeatedly(INTERVAL, parent.app.presence.announce)
+
+    def stop(self, parent: Any) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def shutdown(self, parent: Any) -> None:
+        self.stop(parent)
+        parent.app.presence.withdraw()
+
+
+class EbbtideApp(Celery):
+    def __init__(self, loaded: Loaded) -> None:
+        super().__init__("ebbtide", set_as_current=False)
+        self.loaded = loaded
+        self.conf.update(_settings(loaded))
+        self.runtime = Runtime(Store.open(loaded.redis_url, loaded.config.deployment), loaded.host)
+        self.presence = Presence(self.runtime.store, "worker", loaded.config)
+        self._registry = tasks.register(self, self.runtime, loaded.config)
+        self.steps["consumer"].add(_Announce)
+        signals.celeryd_after_setup.connect(self._on_worker_setup)
+
+    def _on_worker_setup(self, instance: Any, **_: Any) -> None:
+        config, host, queues = self.loaded.config, self.loaded.host, instance.app.amqp.queues
+        families = [family for family in FAMILIES if queue_name(config.deployment, family) in queues.consume_from]
+        for family in set(families) & set(PROVIDER_FAMILIES):
+            queues.select_add(queue_name(config.deployment, family, host))
+        self._registry.share_threads(instance.concurrency, families)
+        self.presence.process = replace(
+            self.presence.process,
+            families=families,
+            fingerprint=config.fingerprint,
+            host=host if "provision" in families else None,
+        )
+        # These would log two lines for every tick.
+        for name in ("celery.app.trace", "celery.worker.strategy"):
+            logging.getLogger(name).setLevel(logging.WARNING)
