@@ -80,7 +80,8 @@ class Loop:
             self._check_ending()
             if self._ending and not self._runner.running:
                 break
-            waits += [_LINGER if self._ending else self._send(), self._heartbeat]
+            waits.append(_LINGER if self._ending else self._send())
+            waits.append(self._heartbeat if self._shutdown_at == math.inf else _LINGER)
             for key, _ in self._selector.select(max(0, min(waits))):
                 if key.data:
                     key.data.read(key.fd)
@@ -127,6 +128,8 @@ class Loop:
             if self._failures == 1:
                 log(f"cannot sync, and will keep trying: {reply.status} {reply.body.get('error')}")
             self._failures += 1
+            # One failure may only be a connection that had gone stale.
+            self._ending |= bool(request["leaving"]) and self._failures > 1
             self._sync_at, self._retry_at = 0, now + retry_wait(self._failures, min(self._heartbeat, 2))
             return
         self._failures, self._useful_at = 0, now

@@ -69,7 +69,7 @@ def _operate(verb: "Verb", prefixes: list[str]) -> None:
 
 @commands.command()
 def hold(ids: Ids, length: Annotated[str, typer.Option("--for", help="Like 30m, or never.")] = "1h") -> None:
-    """Keep instances for debugging: they take no new jobs and do not time out."""
+    """Keep instances for debugging. They take no new jobs and do not time out."""
     seconds = duration(length, "--for")
     if not seconds:
         raise BadInput("a hold of 0s would end at once; give a time like 1h, or use `ebbtide release`", source="--for")
@@ -110,7 +110,7 @@ def reap(
     strays: Annotated[bool, typer.Option("--strays", help="Also those with another store's id.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Tear down instances that have our tags and no record, and release the brake."""
+    """Tear down orphans now. They have our tags and no record. This also releases the brake."""
     from ebbtide.cli.reaping import reap_now
 
     with session() as opened:

@@ -52,6 +52,8 @@ class Narrator:
         self._bar.update(self._task, total=len(set(ids)))
         with self._bar:
             for job in completions(self._store, ids, pulse=pulse):
+                if len(ids) <= _LINES:
+                    self._tell_of_instances()
                 self._tell_of_job(job, len(ids))
         return 0 if set(self._outcomes) == {"succeeded"} else 1
 

@@ -9,13 +9,13 @@ from ebbtide.errors import BadInput
 
 commands = typer.Typer()
 
-_RUN = """Run a command: submit it, stream its output and exit with its code.
+_RUN = """Run a command, stream its output and exit with its code.
 
 Ctrl-C cancels it. With no redis_url and nothing running, a deployment is started for this run."""
 
 
-@commands.command("run", help=_RUN, context_settings={"allow_interspersed_args": False})
 @commands.command("submit", help="Queue jobs and print their ids.", context_settings={"allow_interspersed_args": False})
+@commands.command("run", help=_RUN, context_settings={"allow_interspersed_args": False})
 def submit(
     context: typer.Context,
     command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND...", show_default=False)] = None,

@@ -59,7 +59,7 @@ def _check_runnable(spec: JobSpec, name: str, pool: Pool) -> None:
     shape, types = spec.shape, pool.launchable_types
     if any(shape.fits(each.shape) for each in types):
         return
-    offered = "; ".join(f"{each.name} ({each.shape})" for each in types) or "none"
+    offered = "; ".join(f"{each.name} ({each.shape})" for each in types)
     excess = [key for key, need in shape._asdict().items() if all(need > getattr(t, key) for t in types)]
     raise InvalidJob(
         f"no instance type of pool {name!r} fits {shape}. Within the pool's caps it has: {offered}. "

@@ -60,6 +60,11 @@ class Pool(Section):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise BadInput(f"two types are named {name!r}; rename one", ["instance_types", index, "name"])
+        if not self.launchable_types:
+            raise BadInput("no type fits within max_cpu, max_memory and max_gpus; raise them", ["instance_types"])
+        given = self.defaults.model_fields_set & {"cpu", "memory", "gpus"}
+        if given and not any(self.defaults.shape.fits(each.shape) for each in self.launchable_types):
+            raise BadInput(f"no instance type fits {self.defaults.shape}; ask for less", ["defaults"])
         if self.min_idle > self.max_instances:
             raise BadInput(f"this exceeds max_instances ({self.max_instances}); lower it", ["min_idle"])
         for field in ("boot_timeout", "lost_after", "abandon_after"):

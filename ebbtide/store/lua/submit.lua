@@ -36,12 +36,21 @@ end
 -- Wakes the fullest agents with room, so that a warm job need not wait for the pass, which sees to the rest.
 for pool, jobs in pairs(arrived) do
   local need, left = Shape.parse(jobs[1].shape), #jobs
+  local alone = call('ZCARD', key('heads', pool)) == 1 and call('ZCARD', key('queue', pool, jobs[1].shape)) == 1
   for _, id in ipairs(call('ZRANGEBYSCORE', key('vacant', pool), need.cpu, '+inf', 'LIMIT', 0, 16)) do
     if left <= 0 then break end
     local instance = Instance.get(id)
     local free = Instance.free(instance)
-    if Shape.fits(need, free) and nudge(instance.id) then left = left - math.floor(free.cpu / need.cpu) end
+    local unplanned = call('HEXISTS', key('allotments', pool), id) == 0
+    if unplanned and Shape.fits(need, free) and Instance.starts_left(instance) ~= 0 and nudge(id) then
+      left = left - math.floor(free.cpu / need.cpu)
+    end
   end
-  Agenda.wake('schedule', pool)
+  if alone and left <= 0 then
+    -- A pass would find nothing more to do.
+    call('HSET', key('verdicts', pool), jobs[1].shape, cjson.encode({ covered = 1 }))
+  else
+    Agenda.wake('schedule', pool)
+  end
 end
 return { ids = ids }

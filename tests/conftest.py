@@ -1,0 +1,45 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support.deployment import Deployment  # noqa: E402
+from tests.support.rig import Rig  # noqa: E402
+from tests.support.servers import RedisServer  # noqa: E402
+
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+for name in [name for name in os.environ if name.startswith("EBBTIDE_")]:
+    del os.environ[name]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared_redis():
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(Path(folder), durable=False)
+        yield server
+        server.kill()
+
+
+@pytest.fixture
+def rig(shared_redis):
+    """The real scripts and control steps, in virtual time, on a provider that can misbehave."""
+    rig = Rig(shared_redis)
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def deployment(tmp_path):
+    """Real processes. Nothing runs until the test starts it."""
+    deployment = Deployment(tmp_path)
+    yield deployment
+    deployment.close()

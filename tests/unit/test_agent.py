@@ -1,0 +1,63 @@
+"""The parts of the agent that need no gateway. `live/` runs it whole."""
+
+import ast
+import base64
+import sys
+from pathlib import Path
+
+import pytest
+
+from ebbtide import agent
+from ebbtide.agent.loop import patience
+from ebbtide.agent.output import Output
+from ebbtide.agent.result import read_result
+
+
+@pytest.mark.parametrize("source", sorted(Path(agent.__file__).parent.glob("*.py")), ids=lambda path: path.name)
+def test_the_agent_needs_only_the_standard_library_of_python_3_9(source):
+    for node in ast.walk(ast.parse(source.read_text(), feature_version=(3, 9))):
+        if isinstance(node, ast.Import):
+            assert {alias.name.split(".")[0] for alias in node.names} <= sys.stdlib_module_names
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            assert node.module.split(".")[0] in sys.stdlib_module_names
+
+
+def test_an_unsent_result_extends_abandon_after_to_six_hours():
+    assert [patience(1800, False), patience(1800, True), patience(86400, True)] == [1800, 21600, 86400]
+
+
+def test_unconfirmed_output_is_sent_again_unchanged():
+    output = Output(10_000)
+    output.write(1, b"one")
+    first = output.take(1000)
+    output.write(1, b"two")
+    assert output.take(1000) == [*first, {"offset": 3, "stream": 1, "data": base64.b64encode(b"two").decode()}]
+    output.confirm()
+    assert output.take(1000) == []
+
+
+def test_a_flood_of_tiny_writes_is_bounded_and_keeps_both_ends():
+    output = Output(10_000)
+    for n in range(50_000):
+        output.write(1 + n % 2, b"x")
+    offsets = [chunk["offset"] for chunk in output.take(10**9)]
+    assert (offsets[0], offsets[-1]) == (0, 49_999)
+    assert len(offsets) <= 100
+
+
+@pytest.mark.parametrize(
+    ("written", "remark"),
+    [
+        (b"{", "valid JSON"),
+        (b"NaN", "valid JSON"),
+        (b'"\\ud800"', "valid JSON"),
+        (b"1" * 5000, "4 KiB"),
+        (b"[" * 99 + b"]" * 99, "deep"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_result_is_left_out_with_a_remark(tmp_path, written, remark):
+    (tmp_path / "result").write_bytes(written)
+    result, said = read_result(str(tmp_path / "result"))
+    assert result is None
+    assert remark in said
