@@ -89,11 +89,15 @@ class Lock:
             self._file = None
 
     def is_taken(self) -> bool:
-        """Whether anyone holds it, shared or not."""
-        probe = Lock(self._path)
-        free = probe.acquire(wait=0)
-        probe.release()
-        return not free
+        """Whether anyone holds it, shared or not. This creates no file."""
+        try:
+            with self._path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except FileNotFoundError:
+            return False
+        except BlockingIOError:
+            return True
+        return False
 
     def __enter__(self) -> None:
         self.acquire()

@@ -61,11 +61,12 @@ class Solo:
         with self._door:
             if self._up.is_taken() or self._supervisor.is_taken() or store.pools.status().has("worker"):
                 return
+            environment = os.environ | self._free_gateway_address()
             if self._supervisor.acquire(wait=0):
                 with self._log.open("wb") as log:
                     self._started = subprocess.Popen(
                         [sys.executable, "-P", "-m", __name__, self._loaded.path or ""],
-                        env=os.environ | self._free_gateway_address(),
+                        env=environment,
                         stdin=subprocess.DEVNULL,
                         stdout=log,
                         stderr=log,
@@ -113,6 +114,8 @@ class Solo:
         def is_done() -> bool:
             if self._up.is_taken():
                 return True
+            if role := supervisor.crash_looping():
+                raise SystemExit(f"The {role} keeps dying.")
             # The door stays shut until this process is gone, so that no run arrives at a deployment that is ending.
             if self._door.acquire(wait=0):
                 if not self._runs.is_taken() and not _has_work(supervisor.store):

@@ -59,6 +59,9 @@ class Supervisor:
         finally:
             self._stop_children()
 
+    def crash_looping(self) -> str | None:
+        return next((child.role for child in self._children if child.quick_deaths >= 3), None)
+
     def _on_signal(self, *_: object) -> None:
         if self._signalled:
             raise KeyboardInterrupt

@@ -135,10 +135,14 @@ class History:
                 ]
         assert all(request.allotted for request in plan.requests if request.witness)
         store.plans.apply(reading, plan)
+        if any(view.withdrawable and view.id in plan.retire for view in reading.snapshot.instances):
+            # A withdrawn request frees its capacity at once, which is news to plan with.
+            return self.check_plan()
         again = planner.plan(store.plans.read("default").snapshot)
         assert (again.requests, again.retire) == ([], {})
         assert {s: v.covered for s, v in again.verdicts.items()} == {s: v.covered for s, v in plan.verdicts.items()}
         assert set(plan.aside) - set(plan.retire) <= set(again.aside)
+        return None
 
     def run_to_the_end(self):
         """Every job that can run does."""
