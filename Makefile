@@ -19,6 +19,8 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.backlog
+	$(BIN)/python -m benchmarks.timers
+	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10000/d --duration 5m --seed 1'
 
 install: $(INSTALLED)
 

@@ -1,9 +1,8 @@
 """Whether a backlog slows a scheduling pass or `status`, and how long cancelling it blocks Redis."""
 
-import statistics
 import time
 
-from ebbtide.client.submitting import prepare, send
+from benchmarks.measuring import interleaved, submit
 from ebbtide.control.runtime import Runtime
 from ebbtide.control.schedule import schedule
 from ebbtide.errors import ConfigError
@@ -14,21 +13,6 @@ from ebbtide.workers.private_redis import private_redis
 SIZES = (1000, 100_000)
 TYPES = [{"name": "small", "cpu": 1, "memory": "2Gi"}, {"name": "large", "cpu": 4, "memory": "8Gi"}]
 POOL = {"provider": "local", "max_instances": 20, "instance_types": TYPES}
-
-
-def interleaved(actions: dict, rounds: int = 200) -> dict:
-    """The median milliseconds of each action."""
-    times = {name: [] for name in actions}
-    for _ in range(rounds):
-        for name, action in actions.items():
-            began = time.perf_counter()
-            action()
-            times[name].append(time.perf_counter() - began)
-    return {name: statistics.median(each) * 1000 for name, each in times.items()}
-
-
-def submit(store: Store, jobs) -> list[str]:
-    return [id_ for ids in send(store, prepare(store, jobs)) for id_ in ids]
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from ebbtide.control.runtime import Runtime
 from ebbtide.errors import Unavailable
 from ebbtide.model.backoff import Backoff
 from ebbtide.model.config import Config
-from ebbtide.model.queues import PROVIDER_FAMILIES, TASKS, queue_name
+from ebbtide.model.queues import FAMILIES, PROVIDER_FAMILIES, TASKS, queue_name
 from ebbtide.tasks.retry import retry_options
 
 log = logging.getLogger(__name__)
@@ -23,15 +23,17 @@ class Registry:
         self._threads: dict[str, threading.Semaphore] = {}
 
     def share_threads(self, concurrency: int, families: list[str]) -> None:
-        """Keeps each family that calls providers to its share, so that slow calls starve no other work."""
+        """Keeps each family's calls to providers and brokers to its share, so that slow ones starve no other work."""
         share = max(1, concurrency // max(1, len(families)))
-        self._threads = {family: threading.Semaphore(share) for family in PROVIDER_FAMILIES}
+        self._threads = {family: threading.Semaphore(share) for family in FAMILIES}
 
     def add(self, name: str, step: Callable[..., object], *, retry: Backoff | None = None, quiet: bool = False) -> None:
         """The task's only argument is a pool's name, if it has any. A `quiet` one stays out of Flower."""
 
+        calls_out = TASKS[name] in PROVIDER_FAMILIES or name == "callbacks"
+
         def run(*pool: str) -> None:
-            threads = self._threads.get(TASKS[name])
+            threads = self._threads.get(TASKS[name]) if calls_out else None
             # With no thread to spare, the work stays on the agenda and the next tick sends it again.
             if threads and not threads.acquire(blocking=False):
                 return

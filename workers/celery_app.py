@@ -1,10 +1,8 @@
 """The Celery application and its settings."""
 
 import logging
-import ssl
 from dataclasses import replace
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
 
 from celery import Celery, bootsteps, signals
 from kombu import Queue
@@ -16,27 +14,17 @@ from ebbtide.files.config_file import Loaded
 from ebbtide.model.queues import FAMILIES, PROVIDER_FAMILIES, queue_name
 from ebbtide.store import Store
 from ebbtide.store.connection import TIMEOUT
+from ebbtide.workers.brokers import TIMEOUTS, CallbackSender, ignore_celery_variables, redis_broker
 from ebbtide.workers.presence import INTERVAL, Presence
 
 THREADS = 40
-
-
-def _broker(url: str) -> dict[str, Any]:
-    """The same Redis as the store's, in kombu's spelling."""
-    parts = urlsplit(url)
-    query = dict(parse_qsl(parts.query))
-    database = query.get("db") or (parts.path.strip("/") if parts.scheme != "unix" else "") or "0"
-    if parts.scheme == "unix":
-        return {"broker_url": f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"}
-    tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED} | {key: value for key, value in query.items() if key.startswith("ssl_")}
-    return {"broker_url": f"redis://{parts.netloc}/{database}", "broker_use_ssl": parts.scheme == "rediss" and tls}
 
 
 def _settings(loaded: Loaded) -> dict[str, Any]:
     config = loaded.config
     ours = f"ebbtide.{config.deployment}"
     return {
-        **_broker(loaded.redis_url),
+        **redis_broker(loaded.redis_url),
         "broker_transport_options": {
             # By default every application on a database shares these keys, and redelivers the others' tasks.
             "unacked_key": f"{ours}.unacked",
@@ -44,8 +32,7 @@ def _settings(loaded: Loaded) -> dict[str, Any]:
             "unacked_mutex_key": f"{ours}.unacked_mutex",
             # A retry that waits for longer than this would be delivered twice.
             "visibility_timeout": 60 + 2 * max(config.teardown.backoff_max, config.provision.backoff_max),
-            "socket_timeout": TIMEOUT,
-            "socket_connect_timeout": TIMEOUT,
+            **TIMEOUTS,
             "health_check_interval": TIMEOUT,
             "max_connections": 2 * THREADS,
         },
@@ -88,10 +75,13 @@ class _Announce(bootsteps.StartStopStep):
 
 class EbbtideApp(Celery):
     def __init__(self, loaded: Loaded) -> None:
+        ignore_celery_variables()
         super().__init__("ebbtide", set_as_current=False)
         self.loaded = loaded
         self.conf.update(_settings(loaded))
-        self.runtime = Runtime(Store.open(loaded.redis_url, loaded.config.deployment), loaded.host)
+        self.runtime = Runtime(
+            Store.open(loaded.redis_url, loaded.config.deployment), loaded.host, send=CallbackSender(loaded)
+        )
         self.presence = Presence(self.runtime.store, "worker", loaded.config)
         self._registry = tasks.register(self, self.runtime, loaded.config)
         self.steps["consumer"].add(_Announce)

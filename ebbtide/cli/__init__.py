@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli import instances, jobs, pools, services, submit
+from ebbtide.cli import instances, jobs, pools, services, simulate, stages, submit
 from ebbtide.cli.session import options
 from ebbtide.errors import BadInput, EbbtideError, WaitTimeout
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (submit, jobs, instances, pools, services):
+for module in (submit, jobs, instances, pools, stages, services, simulate):
     app.add_typer(module.commands)
 
 

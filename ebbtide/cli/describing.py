@@ -6,7 +6,8 @@ from dataclasses import fields
 from datetime import datetime
 
 from ebbtide.cli.display import local_time, paragraph, plain, print_json, table
-from ebbtide.model.records import Record, for_json
+from ebbtide.model.records import for_json
+from ebbtide.model.stages import stages_of
 from ebbtide.model.units import format_size
 from ebbtide.store import Store
 from ebbtide.store.instances import ID_PREFIX
@@ -26,24 +27,31 @@ def _shown(name: str, value: object) -> str:
     return plain(shlex.join(value) if isinstance(value, list) else f"{value:g}" if isinstance(value, float) else value)
 
 
+def _upcoming(store: Store, pool: str, timers: dict[str, datetime]) -> list[tuple[datetime, str, str]]:
+    """Leaves out the timers of stages that have been removed, since those do nothing."""
+    context = store.catalogue.context(pool)
+    stages = stages_of(pool, context.pool, context.catalogue.stages) if context else []
+    return sorted((timers[stage.name], stage.name, stage.effect) for stage in stages if stage.name in timers)
+
+
 def describe_record(store: Store, prefix: str, as_json: bool) -> None:
     records = store.instances if prefix.startswith(ID_PREFIX) else store.jobs
     id_ = records.resolve(prefix)
-    record: Record = records.get(id_)
+    record = records.get(id_)
     details = records.details(id_)
     command = {} if details.command is None else {"command": details.command}
-    upcoming = sorted(details.timers.items(), key=lambda timer: timer[1])
+    upcoming = _upcoming(store, record.pool, details.timers)
     if as_json:
         timeline = [event.as_json() for event in details.timeline]
-        timers = [{"stage": stage, "at": for_json(due)} for stage, due in upcoming]
+        timers = [{"stage": stage, "at": for_json(due), "then": effect} for due, stage, effect in upcoming]
         print_json({**record.as_json(), **command, "timeline": timeline, "next": timers})
         return
     values = {field.name: getattr(record, field.name) for field in fields(record)} | command
     for name, value in values.items():
         if value or (name in ("exit_code", "result") and value is not None):
             print(f"{name + ':':<15}{_shown(name, value)}")
-    for stage, due in upcoming:
-        print(f"{'next:':<15}{stage} at {local_time(due)}")
+    for due, stage, effect in upcoming:
+        print(f"{'next:':<15}{stage} at {local_time(due)}: {plain(effect)}")
     print()
     table(
         ("TIME", "STATE", "REASON", "MESSAGE"),

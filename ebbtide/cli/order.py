@@ -11,7 +11,12 @@ from ebbtide.model.fields import Blank
 from ebbtide.model.job import JobSpec
 from ebbtide.store.jobs import Submission
 
-_FLAGS = {"labels": "--label", "max_interruptions": "--max-interruptions", "command": "the command"}
+_FLAGS = {
+    "labels": "--label",
+    "delays": "--delay",
+    "max_interruptions": "--max-interruptions",
+    "command": "the command",
+}
 
 
 def _as_option(error: InvalidJob) -> InvalidJob:

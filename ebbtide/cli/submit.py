@@ -44,6 +44,9 @@ def submit(
         str | None, typer.Option(metavar="N", help="Reruns after losing the instance. Default: 3.")
     ] = None,
     key: Annotated[str | None, typer.Option(help="Submitting the same key again returns the same job.")] = None,
+    delay: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE=DURATION", help="Overrides a stage's delay. Repeatable.")
+    ] = None,
     image: Annotated[str | None, typer.Option(help="For pools that run images.")] = None,
     entrypoint: Annotated[str | None, typer.Option(help="Replaces the image's.")] = None,
 ) -> None:
@@ -71,6 +74,7 @@ def submit(
         "retries": retries,
         "max_interruptions": max_interruptions,
         "key": key,
+        "delays": pairs(delay, "--delay") or None,
         "image": image,
         "entrypoint": entrypoint,
     }

@@ -5,15 +5,28 @@ from collections.abc import Callable
 
 from ebbtide import providers
 from ebbtide.model.pool import Pool
-from ebbtide.providers.base import BadCredentials, Provider
+from ebbtide.providers.base import BadCredentials, Provider, Site
 from ebbtide.store import Store
+from ebbtide.store.callbacks import Callback
 from ebbtide.store.catalogue import PoolContext
 
 
+def _cannot_send(callback: Callback) -> None:
+    raise RuntimeError("only a worker can send callbacks")
+
+
 class Runtime:
-    def __init__(self, store: Store, host: str, build: Callable[[Pool, str], Provider] = providers.build) -> None:
+    def __init__(
+        self,
+        store: Store,
+        host: str,
+        *,
+        build: Callable[[Pool, Site], Provider] = providers.build,
+        send: Callable[[Callback], None] = _cannot_send,
+    ) -> None:
         self.store = store
-        self.host = host
+        self.site = Site(host, store.connection.rng, store.sim)
+        self.send = send
         self._build = build
         self._providers: dict[str, Provider] = {}
         self._lock = threading.Lock()
@@ -22,7 +35,7 @@ class Runtime:
         with self._lock:
             provider = self._providers.get(context.name)
             if provider is None or provider.pool != context.pool:
-                provider = self._providers[context.name] = self._build(context.pool, self.host)
+                provider = self._providers[context.name] = self._build(context.pool, self.site)
             return provider
 
     def note_error(self, context: PoolContext, error: Exception) -> None:

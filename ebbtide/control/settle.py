@@ -14,7 +14,7 @@ from ebbtide.model.units import NEVER
 
 def is_within_reach(runtime: Runtime, pool: PoolStatus) -> bool:
     """A `local` pool's instances can be seen only from its host."""
-    return pool.host in (None, runtime.host)
+    return pool.host in (None, runtime.site.host)
 
 
 def await_gone(

@@ -4,11 +4,12 @@ import hashlib
 import json
 from dataclasses import dataclass
 
-from ebbtide.errors import InvalidJob
+from ebbtide.errors import BadInput, InvalidJob
 from ebbtide.model.config import Catalogue
 from ebbtide.model.fields import unknown
 from ebbtide.model.job import MAX_JOB_BYTES, JobSpec
 from ebbtide.model.pool import Pool
+from ebbtide.model.stages import check_delays
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +30,8 @@ def admit(fields: object, catalogue: Catalogue, workdirs: dict[str, str] | None 
     spec = submitted.with_defaults(pool.defaults)
     if workdirs and spec.workdir is None:
         spec = spec.model_copy(update={"workdir": workdirs.get(name)})
+    if spec.delays:
+        spec = _with_delays(spec, pool, catalogue)
     _check_size(spec)
     _check_runnable(spec, name, pool)
     return Admitted(name, spec, _digest(submitted, name) if submitted.key else None)
@@ -42,6 +45,15 @@ def _pool_name(spec: JobSpec, catalogue: Catalogue) -> str:
     if name not in pools:
         raise InvalidJob(unknown("pool", name, pools), ["pool"])
     return name
+
+
+def _with_delays(spec: JobSpec, pool: Pool, catalogue: Catalogue) -> JobSpec:
+    try:
+        check_delays(spec.delays, pool, catalogue.stages)
+    except BadInput as error:
+        raise InvalidJob(error.problem, error.field) from None
+    # The agent enforces this stage too, and knows it as `timeout`.
+    return spec.model_copy(update={"timeout": spec.delays.get("timeout", spec.timeout)})
 
 
 def _check_size(spec: JobSpec) -> None:

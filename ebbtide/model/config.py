@@ -13,6 +13,7 @@ from ebbtide.errors import BadInput
 from ebbtide.model.backoff import Backoff, TeardownBackoff
 from ebbtide.model.fields import Count, Duration, Name, Period, Section, Size, Text, unknown
 from ebbtide.model.pool import Pool
+from ebbtide.model.stages import DeclaredStage, check_delays, check_stages
 from ebbtide.model.units import quoted
 
 
@@ -53,6 +54,12 @@ def _redis_url(url: str) -> str:
     return url
 
 
+def _broker_url(url: str) -> str:
+    if not re.match(r"[a-z0-9+]+://", url):
+        raise ValueError("this is not a broker's URL; write it like amqp://user:password@host// or redis://host/0")
+    return url
+
+
 Listen = Annotated[Text, AfterValidator(_listen)]
 
 
@@ -83,6 +90,13 @@ class Logs(Section):
     max_total: Size = 256 * 2**20
 
 
+class Callbacks(Section):
+    """Where the application's tasks go. It stays out of the catalogue, since the URL may hold a password."""
+
+    broker_url: Annotated[Text, AfterValidator(_broker_url)] | None = Field(default=None, repr=False)
+    queue: Annotated[Text, Field(min_length=1)] = "celery"
+
+
 class Catalogue(Section):
     """What every process of a deployment must agree on."""
 
@@ -95,6 +109,7 @@ class Catalogue(Section):
     logs: Logs = Field(default_factory=Logs)
     default_pool: Name | None = None
     pools: Annotated[dict[Name, Pool], Field(min_length=1)]
+    stages: Annotated[list[DeclaredStage], Field(max_length=200)] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -102,6 +117,12 @@ class Catalogue(Section):
             raise BadInput(unknown("pool", self.default_pool, self.pools), ["default_pool"])
         if self.retention < 1:
             raise BadInput("results would be gone before anyone read them; use 1s or more", ["retention"])
+        check_stages(self.stages, self.pools)
+        for name, pool in self.pools.items():
+            try:
+                check_delays(pool.defaults.delays, pool, self.stages)
+            except BadInput as error:
+                raise BadInput(error.problem, ["pools", name, "defaults", *error.field]) from None
         return self
 
     @cached_property
@@ -117,6 +138,7 @@ class Config(Catalogue):
     deployment: Name = "default"
     redis_url: Annotated[Text, AfterValidator(_redis_url)] | None = Field(default=None, repr=False)
     flower: Flower = Field(default_factory=Flower)
+    callbacks: Callbacks = Field(default_factory=Callbacks)
 
     @classmethod
     def rearrange(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:

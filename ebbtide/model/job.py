@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field, PlainValidator
 
-from ebbtide.model.fields import Count, Cpu, Duration, Section, Size, Text, as_text
+from ebbtide.model.fields import Count, Cpu, Duration, Name, Section, Size, Text, as_text
 from ebbtide.model.resources import Shape
 from ebbtide.model.units import NEVER, quoted
 
@@ -50,6 +50,7 @@ class JobSettings(Section):
     timeout: Duration = NEVER
     retries: Count = 0
     max_interruptions: Count = 3
+    delays: dict[Name, Duration] = Field(default_factory=dict)
 
     @property
     def shape(self) -> Shape:

@@ -10,8 +10,9 @@ from ebbtide.errors import BadInput
 from ebbtide.model.fields import Count, Cpu, Duration, Name, Section, Size, Text
 from ebbtide.model.job import JobSettings
 from ebbtide.model.resources import Shape
+from ebbtide.model.sim import Sim
 
-BUILT_IN_PROVIDERS = {"local": "ebbtide.providers.local:LocalProvider"}
+BUILT_IN_PROVIDERS = {"local": "ebbtide.providers.local:LocalProvider", "sim": "ebbtide.providers.sim:SimProvider"}
 #: The entry point group through which packages add others.
 PROVIDER_GROUP = "ebbtide.providers"
 
@@ -47,12 +48,14 @@ class Pool(Section):
     lost_after: Duration = 120
     abandon_after: Duration = 1800
     kill_grace: Duration = 10
+    #: For a sim pool, and for any pool under `ebbtide simulate`.
+    sim: Sim = Field(default_factory=Sim)
     #: The provider's own settings. Users write them under the provider's name.
     options: dict[str, Any] = Field(default_factory=dict)
 
     @classmethod
     def rearrange(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {"options" if key == data.get("provider") else key: value for key, value in data.items()}
+        return {"options" if key == data.get("provider") != "sim" else key: value for key, value in data.items()}
 
     @model_validator(mode="after")
     def _check(self) -> Self:

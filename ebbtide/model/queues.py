@@ -11,6 +11,7 @@ TASKS = {
     "schedule": "schedule",
     "provision": "provision",
     "stages": "stages",
+    "callbacks": "stages",
     "tick": "stages",
     "teardown": "teardown",
     "reconcile": "sweeps",

@@ -74,6 +74,7 @@ class InstanceRecord(Record):
     stuck: bool
     place: str | None
     created_at: datetime
+    launched_at: datetime | None
     terminated_at: datetime | None
 
 

@@ -37,6 +37,7 @@ class PoolStatus:
     setbacks: dict[str, Setback]
     launch_failures: list[Failure]
     stuck: list[Failure]
+    callback_error: str | None
     #: What sweeps and stages have reported, by code.
     reports: dict[str, str]
     overrides: dict[str, int]
@@ -80,6 +81,8 @@ class PoolStatus:
             first = self.stuck[0]
             message = f"{len(self.stuck)} stuck in teardown and still being tried. {first.id}: {first.message}"
             found.append(("teardown_stuck", message))
+        if self.callback_error:
+            found.append(("callbacks_failing", f"Stages' tasks cannot be sent, and wait: {self.callback_error}"))
         if self.removed:
             found.append(("pool_removed", self._removed))
         if self.unserved:

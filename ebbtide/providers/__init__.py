@@ -3,10 +3,10 @@
 from importlib.metadata import EntryPoint, entry_points
 
 from ebbtide.model.pool import BUILT_IN_PROVIDERS, PROVIDER_GROUP, Pool
-from ebbtide.providers.base import Provider, ProviderError
+from ebbtide.providers.base import Provider, ProviderError, Site
 
 
-def build(pool: Pool, host: str) -> Provider:
+def build(pool: Pool, site: Site) -> Provider:
     """Imports the provider, and with it its SDK, only now."""
     name = pool.provider
     if name in BUILT_IN_PROVIDERS:
@@ -15,5 +15,5 @@ def build(pool: Pool, host: str) -> Provider:
         point = found[name]
     else:
         raise ProviderError(f"provider {name!r} is not installed on this worker; install it")
-    provider: Provider = point.load()(pool, host)
+    provider: Provider = point.load()(pool, site)
     return provider

@@ -2,8 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import Enum
-from typing import Any
+from random import Random
+from typing import Any, Protocol
 
 from ebbtide.model.launch import Launch, Listed, Owner
 from ebbtide.model.pool import Pool
@@ -50,6 +52,24 @@ class Teardown(Enum):
     GOING = "going"
 
 
+class Ledger(Protocol):
+    """Where the sim provider keeps its instances, so that every worker sees the same ones."""
+
+    def add(self, instances: list[Listed], quota: int | None) -> list[str]: ...
+    def read(self) -> list[Listed]: ...
+    def remove(self, owners: Mapping[str, Owner]) -> None: ...
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a worker lends to its providers."""
+
+    host: str
+    #: Seeded in a simulation.
+    rng: Random
+    ledger: Ledger
+
+
 class Provider(ABC):
     """One pool's provider. Several threads, and several workers, call it at once."""
 
@@ -62,9 +82,9 @@ class Provider(ABC):
     #: Seconds between asking again after GOING.
     recheck_after = 5.0
 
-    def __init__(self, pool: Pool, host: str) -> None:
+    def __init__(self, pool: Pool, site: Site) -> None:
         self.pool = pool
-        self.host = host
+        self.site = site
 
     @property
     @abstractmethod

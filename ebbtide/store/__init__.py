@@ -1,6 +1,7 @@
 """The only code that knows Redis keys. `docs/architecture.md` lists them."""
 
 from ebbtide.store.agents import Agents
+from ebbtide.store.callbacks import Callbacks
 from ebbtide.store.catalogue import Catalogues
 from ebbtide.store.connection import Connection
 from ebbtide.store.instances import Instances
@@ -10,6 +11,7 @@ from ebbtide.store.logs import Logs
 from ebbtide.store.plans import Plans
 from ebbtide.store.pools import Pools
 from ebbtide.store.processes import Processes
+from ebbtide.store.sim import SimLedger
 from ebbtide.store.steps import Steps
 from ebbtide.store.sweeps import Sweeps
 
@@ -29,6 +31,8 @@ class Store:
         self.launches = Launches(connection)
         self.steps = Steps(connection)
         self.sweeps = Sweeps(connection)
+        self.callbacks = Callbacks(connection)
+        self.sim = SimLedger(connection)
         self.agents = Agents(connection)
 
     @classmethod

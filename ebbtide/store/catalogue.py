@@ -10,7 +10,7 @@ from ebbtide.model.backoff import Backoff
 from ebbtide.model.config import Catalogue
 from ebbtide.model.launch import Owner
 from ebbtide.model.pool import Pool
-from ebbtide.model.stages import built_in_stages
+from ebbtide.model.stages import Stage, stages_of
 from ebbtide.model.units import NEVER, to_millis
 from ebbtide.store.connection import Connection, present
 
@@ -46,7 +46,7 @@ def for_scripts(catalogue: Catalogue) -> dict[str, Any]:
             "brake_share": catalogue.sweeps.brake_share,
             "large_pool": catalogue.sweeps.large_pool,
         },
-        "pools": {name: _rules(pool, catalogue) for name, pool in catalogue.pools.items()},
+        "pools": {name: _rules(name, pool, catalogue) for name, pool in catalogue.pools.items()},
     }
 
 
@@ -54,8 +54,8 @@ def _backoff(policy: Backoff) -> dict[str, int]:
     return {"first": to_millis(policy.backoff), "max": to_millis(policy.backoff_max)}
 
 
-def _rules(pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
-    limits = {f"max_{name}": cap for name, cap in pool.caps.items()}
+def _rules(name: str, pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
+    limits = {f"max_{resource}": cap for resource, cap in pool.caps.items()}
     return {
         "text": pool.model_dump_json(exclude_unset=True),
         "is_local": pool.is_local,
@@ -71,18 +71,27 @@ def _rules(pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
             kill_grace=pool.kill_grace,
             max_output=catalogue.logs.max_per_attempt,
         ),
-        "stages": [
-            {
-                "name": stage.name,
-                "kind": stage.kind,
-                "states": dict.fromkeys(stage.states, True),
-                "delay": to_millis(NEVER if stage.delay is None else stage.delay),
-                "own_delay": stage.delay is None,
-                "action": stage.action,
-            }
-            for stage in built_in_stages(pool)
-        ],
+        "is_sim": pool.provider == "sim",
+        "boot_failure_rate": pool.sim.boot_failure_rate,
+        "stages": [_stage(stage) for stage in stages_of(name, pool, catalogue.stages)],
     }
+
+
+def _stage(stage: Stage) -> dict[str, Any]:
+    then = stage.then or stage.name
+    return present(
+        name=stage.name,
+        kind=stage.kind,
+        states=dict.fromkeys(stage.states, True),
+        labels=stage.labels,
+        type=stage.type,
+        delay=to_millis(NEVER if stage.delay is None else stage.delay),
+        own_delay=stage.delay is None,
+        jitter=to_millis(stage.jitter),
+        group=stage.group,
+        weight=stage.weight,
+        **({"action": then} if isinstance(then, str) else {"action": "send", **then}),
+    )
 
 
 class Catalogues:

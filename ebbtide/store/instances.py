@@ -28,7 +28,7 @@ class Leaving:
     stray_of: str | None
 
 
-def _record(raw: dict[str, Any], now: int) -> InstanceRecord:
+def instance_record(raw: dict[str, Any], now: int) -> InstanceRecord:
     failure = raw.get("failure", {})
     message = raw["message"]
     if failure.get("count"):
@@ -49,6 +49,7 @@ def _record(raw: dict[str, Any], now: int) -> InstanceRecord:
         stuck=is_stuck(failure, now),
         place=raw.get("place"),
         created_at=moment(raw["created_at"]),
+        launched_at=moment(raw["launched_at"]) if "launched_at" in raw else None,
         terminated_at=moment(raw["terminated_at"]) if "terminated_at" in raw else None,
     )
 
@@ -70,7 +71,7 @@ class Instances:
     def get_many(self, ids: Iterable[str]) -> list[InstanceRecord]:
         """Oldest first. Leaves out ids that no instance has."""
         replies = (self._connection.run("read_instances", ids=chunk) for chunk in chunks(ids))
-        records = [_record(raw, reply["now"]) for reply in replies for raw in reply["instances"]]
+        records = [instance_record(raw, reply["now"]) for reply in replies for raw in reply["instances"]]
         return sorted(records, key=lambda record: record.created_at)
 
     def find(self, *, terminated_too: bool = False) -> list[InstanceRecord]:

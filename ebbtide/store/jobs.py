@@ -44,6 +44,7 @@ class Submission:
     def __init__(self, id_: str, job: Admitted) -> None:
         spec = job.spec
         timeout = None if spec.timeout == NEVER else spec.timeout
+        delays = {**spec.delays, "timeout": timeout} if timeout else spec.delays
         self.id, self.key, self.digest = id_, spec.key, job.digest
         self.spec = json.dumps(
             present(command=spec.command, env=spec.env or None, workdir=spec.workdir, timeout=timeout),
@@ -61,7 +62,7 @@ class Submission:
             labels=spec.labels or None,
             key=spec.key,
             digest=job.digest,
-            delays=timeout and {"timeout": to_millis(timeout)},
+            delays={stage: to_millis(delay) for stage, delay in delays.items()} or None,
         )
 
 
@@ -75,7 +76,7 @@ def _why_queued(raw: dict[str, Any], status: Status, now: int) -> tuple[str, str
     return "backing_off", f"{raw['message']} The job runs again in {wait}."
 
 
-def _record(raw: dict[str, Any], reason: str, message: str) -> JobRecord:
+def job_record(raw: dict[str, Any], reason: str, message: str) -> JobRecord:
     shape = Shape.from_key(raw["shape"])
     return JobRecord(
         id=raw["id"],
@@ -203,8 +204,8 @@ class Jobs:
         status, now = None, 0
         for raw in raws:
             if raw["state"] != "queued":
-                yield _record(raw, raw["reason"], raw["message"])
+                yield job_record(raw, raw["reason"], raw["message"])
                 continue
             if status is None or raw["pool"] not in status.pools:
                 status, now = self._pools.status(), self._connection.now()
-            yield _record(raw, *_why_queued(raw, status, now))
+            yield job_record(raw, *_why_queued(raw, status, now))

@@ -60,6 +60,7 @@ def _pool_status(name: str, raw: dict[str, Any], processes: list[Process], now: 
         setbacks=setbacks(state, now),
         launch_failures=_failures(raw["launch_failures"]),
         stuck=_failures(raw["teardown_failures"], stuck_at=now),
+        callback_error=json.loads(raw["callback_failure"])["message"] if "callback_failure" in raw else None,
         reports=state["reports"],
         overrides=state["overrides"],
         paused="paused" in state,

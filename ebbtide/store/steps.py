@@ -31,5 +31,10 @@ class Steps:
     def fire_timer(self, pool: str, item: str) -> None:
         self._connection.run("fire_timer", pool=pool, item=item)
 
+    def plan_countdown(self, pool: str) -> float | None:
+        """The seconds after which the caller should fire the pool's timers again, if it should."""
+        wait = self._connection.run("plan_countdown", pool=pool)
+        return None if wait is None else float(wait / 1000)
+
     def tick(self) -> None:
         self._connection.run("tick")

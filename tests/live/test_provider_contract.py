@@ -13,7 +13,7 @@ from ebbtide import providers
 from ebbtide.errors import ConfigError
 from ebbtide.model.launch import Launch, Owner
 from ebbtide.model.pool import Pool
-from ebbtide.providers.base import Teardown
+from ebbtide.providers.base import Site, Teardown
 from tests.support.cloud import Cloud
 from tests.support.deployment import SMALL
 from tests.support.servers import free_port
@@ -30,16 +30,21 @@ def pool(provider):
 def local(deployment, monkeypatch):
     for name in ("EBBTIDE_HOME", "TEST_FOLDER"):
         monkeypatch.setenv(name, deployment.env[name])
-    return providers.build(pool("local"), str(deployment.folder))
+    return providers.build(pool("local"), Site(str(deployment.folder), None, None))
 
 
 @pytest.fixture
 def cloud():
     """The stand-in of `tests/steps`, so that it cannot drift from the contract."""
-    return Cloud(time.time).provider(pool("cloud"), "host")
+    return Cloud(time.time).provider(pool("cloud"), None)
 
 
-@pytest.fixture(params=["local", "cloud"])
+@pytest.fixture
+def sim(rig):
+    return providers.build(pool("sim"), rig.runtime.site)
+
+
+@pytest.fixture(params=["local", "sim", "cloud"])
 def provider(request):
     provider = request.getfixturevalue(request.param)
     yield provider

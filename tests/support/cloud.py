@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
+from ebbtide import providers
 from ebbtide.model.launch import Listed, Owner
 from ebbtide.providers.base import Provider, Teardown
 
@@ -48,9 +49,9 @@ class Cloud:
         self.launched.append(self.machines[id_])
         return id_
 
-    def provider(self, pool, host):
+    def provider(self, pool, site):
         self.builds += 1
-        return CloudProvider(pool, host, self)
+        return CloudProvider(pool, site, self) if pool.provider == "cloud" else providers.build(pool, site)
 
 
 def failing(error, times=10**9):
@@ -62,8 +63,8 @@ class CloudProvider(Provider):
     call_timeout = 30.0
     listing_lag = 60.0
 
-    def __init__(self, pool, host, cloud):
-        super().__init__(pool, host)
+    def __init__(self, pool, site, cloud):
+        super().__init__(pool, site)
         self.cloud = cloud
 
     @property

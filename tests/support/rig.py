@@ -5,6 +5,7 @@ import random
 from contextlib import suppress
 
 from ebbtide.client.submitting import prepare, send
+from ebbtide.control.callbacks import send_callbacks
 from ebbtide.control.failures import StepFailed
 from ebbtide.control.listing import ListingFailed
 from ebbtide.control.provision import provision
@@ -28,6 +29,7 @@ STEPS = {
     "schedule": schedule,
     "provision": provision,
     "stages": fire_stages,
+    "callbacks": send_callbacks,
     "tick": tick,
     "teardown": teardown,
     "reconcile": reconcile,
@@ -47,8 +49,10 @@ class Rig:
         self.redis.flushall()
         self.store = Store(connection)
         self.cloud = Cloud(lambda: self.now)
-        self.runtime = Runtime(self.store, "host", self.cloud.provider)
+        self.runtime = Runtime(self.store, "host", build=self.cloud.provider, send=lambda callback: self.send(callback))
         self.agents = {}
+        self.sent = []
+        self.send = self.sent.append
         self.gateway_works = True
         self.configure()
 
@@ -166,6 +170,7 @@ class Rig:
     def close(self):
         """Whatever the test did, `down` and time must leave nothing behind."""
         self.cloud.heal()
+        self.send = self.sent.append
         self.gateway_works = True
         for name in self.store.pools.names():
             self.store.pools.pause(name, "down")

@@ -180,3 +180,31 @@ def test_a_bad_batch_names_the_file_line_field_and_fix(name, text, message):
 def test_a_batch_over_the_limit_is_refused_at_its_first_extra_job():
     with pytest.raises(InvalidJob, match=r"a\.txt:1000001: .*a million"):
         jobs("a.txt", "true\n" * (batch_file.MAX_BATCH + 5))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            {"match": "{kind: job, state: runing}"},
+            "7: .*match.state: unknown job state 'runing'; did you mean 'running'",
+        ),
+        ({"match": "{kind: job, state: idle}"}, "7: .*match.state: unknown job state 'idle'"),
+        ({"match": "{state: idel}"}, "7: .*did you mean 'idle'"),
+        ({"match": "{state: queued, pool: b}"}, "7: .*match.pool: unknown pool"),
+        ({"match": "{state: queued, type: machine}"}, "7: .*only instances have a type"),
+        ({"match": "{state: idle}"}, "9: .*then: 'cancel' does not suit instances; use drain, hold, terminate"),
+        ({"match": "{state: failed}"}, "9: .*does nothing once failed"),
+        ({"then": "drain"}, "9: .*'drain' does not suit jobs"),
+        ({"then": "succeed"}, "9: .*only jobs on a sim pool"),
+        ({"then": "{tsak: x}"}, "9: .*then.tsak: .*did you mean 'task'"),
+        ({"delay": "-5s"}, "8: .*delay: a duration cannot be negative"),
+        ({"delay": "5"}, "8: .*delay: 5 has no unit"),
+        ({"name": "idle_timeout"}, "6: .*a built-in stage has this name"),
+        ({"weight": "2"}, "10: .*add `group`"),
+    ],
+)
+def test_a_bad_stage_is_refused_with_its_line(change, message):
+    fields = {"name": "rule", "match": "{state: queued}", "delay": "1h", "then": "cancel"} | change
+    with pytest.raises(ConfigError, match="^ebbtide.yaml:" + message):
+        config(POOL + "stages:\n  -\n" + "".join(f"    {key}: {value}\n" for key, value in fields.items()))

@@ -58,7 +58,7 @@ class LocalProvider(Provider):
 
     @property
     def place(self) -> str:
-        return f"host {self.host}"
+        return f"host {self.site.host}"
 
     @property
     def _root(self) -> Path:
@@ -66,7 +66,14 @@ class LocalProvider(Provider):
 
     def prepare(self, launch: Launch) -> dict[str, Any]:
         tags = [
-            Tags(self.host, launch.owner.deployment, launch.owner.store_id, launch.pool, launch.id, f"{launch.key}.{n}")
+            Tags(
+                self.site.host,
+                launch.owner.deployment,
+                launch.owner.store_id,
+                launch.pool,
+                launch.id,
+                f"{launch.key}.{n}",
+            )
             for n in range(launch.count)
         ]
         return {"instances": [asdict(each) for each in tags], "boot": launch.boot}
@@ -127,14 +134,14 @@ class LocalProvider(Provider):
                 age=time.time() - found.born,
                 ended="Its agent has exited." + _last_words(self._root / provider_id) if found.ended else None,
             )
-            for provider_id, found in census(self._root, self.host).items()
+            for provider_id, found in census(self._root, self.site.host).items()
             if found.tags.deployment == deployment
         ]
 
     def terminate(self, owners: Mapping[str, Owner]) -> Mapping[str, Teardown | Exception]:
         deadline = time.monotonic() + _PATIENCE
         while True:
-            existing = census(self._root, self.host)
+            existing = census(self._root, self.site.host)
             ours = {id_: found for id_, found in existing.items() if found.tags.owner == owners.get(id_)}
             going = [id_ for id_, found in ours.items() if not self._end(found)]
             if not going or time.monotonic() > deadline:

@@ -14,6 +14,7 @@ for _, name in ipairs(call('SMEMBERS', key('pools'))) do
     lengths = lengths,
     verdicts = hash(key('verdicts', name)),
     launch_failures = hash(key('failures', 'provision', name)),
+    callback_failure = call('HRANDFIELD', key('failures', 'callbacks', name), 1, 'WITHVALUES')[2],
     teardown_failures = hash(key('failures', 'teardown', name)),
   }
 end

@@ -10,6 +10,13 @@ for counter in pairs(counters) do right[counter] = 0 end
 local ids = call('SMEMBERS', key('instances', name))
 for _, id in ipairs(ids) do
   local instance = Instance.get(id)
+  -- A shortened timeout must also reach the instances that already wait under the old one.
+  for _, timeout in ipairs({ 'boot_timeout', 'idle_timeout', 'lost_after' }) do
+    local stage, due = Timer.stage('instance', instance, timeout), instance.timers and instance.timers[timeout]
+    if stage and stage.delay ~= NEVER and (not due or due > now + math.max(stage.delay, Agenda.NEAR)) then
+      Timer.set('instance', instance, timeout, now + stage.delay)
+    end
+  end
   for counter, amount in pairs(Instance.counts(instance, instance.state)) do
     right[counter] = (right[counter] or 0) + amount
   end
@@ -30,7 +37,7 @@ elseif now - (pool.repaired_at or 0) > REPORT_FOR then
   Pool.report(name, 'counter_drift', nil)
 end
 
-if pool.removed and #ids == 0 and call('EXISTS', key('open', name)) == 0 then
+if pool.removed and #ids == 0 and call('EXISTS', key('open', name), key('agenda:stages', name), key('agenda:callbacks', name)) == 0 then
   call('SREM', key('pools'), name)
   Record.delete(key('pool', name))
   for _, part in ipairs({ 'rules', 'counters', 'unplanned', 'suspects', 'agenda:schedule' }) do

@@ -19,8 +19,7 @@ if not instance.ready then
     Instance.fail(instance, 'setup_failed', args.setup_error)
     return { leave = true }
   elseif args.ready then
-    instance.ready, instance.setup_output = true, nil
-    Pool.recover(instance.pool, instance.type, { boot_failed = true })
+    Instance.get_ready(instance)
   end
 end
 

@@ -4,9 +4,9 @@ local BATCH = 300
 if not settings() then return end
 
 for _, pool in ipairs(call('SMEMBERS', key('pools'))) do
-  for _, step in ipairs({ 'schedule', 'provision', 'teardown', 'stages', 'reconcile', 'reap' }) do
+  for _, step in ipairs({ 'reconcile', 'reap', unpack(Agenda.STEPS) }) do
     local asked = call('HEXISTS', key('wakes'), step .. ':' .. pool) == 1
-    if asked or #Agenda.due(step, pool, 1) > 0 then Agenda.wake(step, pool) end
+    if asked or call('ZCOUNT', key('agenda', step, pool), '-inf', Agenda.horizon(step)) > 0 then Agenda.wake(step, pool) end
   end
 end
 
@@ -17,12 +17,17 @@ local function expired(index)
   if #ids == BATCH then Agenda.wake('tick') end
   return ids
 end
+local function forget(kind, record)
+  for name in pairs(record.timers or {}) do Timer.remove(kind, record, name) end
+  call('DEL', key('timeline', record.id))
+  Record.delete(key(kind, record.id))
+end
 for _, id in ipairs(expired('finished')) do
   local job = Job.get(id)
   Log.drop(job)
   if job.key then call('HDEL', key('keys'), job.key) end
   call('ZREM', key('jobs'), id)
-  call('DEL', key('spec', id), key('timeline', id))
-  Record.delete(key('job', id))
+  call('DEL', key('spec', id))
+  forget('job', job)
 end
-for _, id in ipairs(expired('terminated')) do call('DEL', key('instance', id), key('timeline', id)) end
+for _, id in ipairs(expired('terminated')) do forget('instance', Instance.get(id)) end

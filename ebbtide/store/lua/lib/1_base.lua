@@ -33,6 +33,10 @@ local function random_hex(length)
   return string.sub(redis.sha1hex(args.seed .. draws), 1, length)
 end
 
+local function random_uuid()
+  return (string.gsub(random_hex(32), '(........)(....)(....)(....)(.*)', '%1-%2-%3-%4-%5'))
+end
+
 local function random_share()
   return tonumber(random_hex(8), 16) / 0xffffffff
 end

@@ -1,8 +1,12 @@
 -- What each step has to do and when, and the Celery messages that hint at it.
-local Agenda = {}
+local Agenda = {
+  STEPS = { 'schedule', 'provision', 'teardown', 'stages', 'callbacks' },
+  -- A timer that is this near gets a Celery countdown, since the next tick could be late for it.
+  NEAR = 1000,
+}
 
 local function celery_message(task, pool, queue)
-  local id = string.gsub(random_hex(32), '(........)(....)(....)(....)(.*)', '%1-%2-%3-%4-%5')
+  local id = random_uuid()
   local arguments = pool and cjson.encode({ pool }) or '[]'
   return cjson.encode({
     ['body'] = '[' .. arguments .. ',{},{}]',
@@ -13,14 +17,16 @@ local function celery_message(task, pool, queue)
   })
 end
 
+function Agenda.queue(task, pool)
+  local family = TASKS[task]
+  local host = pool and PROVIDER_FAMILIES[family] and Pool.get(pool).host
+  return 'ebbtide.' .. ARGV[1] .. '.' .. family .. (host and '@' .. host or '')
+end
+
 -- Sends a task in the same write as the change that calls for it. At most one waits for each pool.
 -- One that was not picked up is sent again: soon if its queue is empty, since it may be lost.
 function Agenda.wake(task, pool)
-  local family = TASKS[task]
-  local queue = 'ebbtide.' .. ARGV[1] .. '.' .. family
-  local host = pool and PROVIDER_FAMILIES[family] and Pool.get(pool).host
-  if host then queue = queue .. '@' .. host end
-  local name = task .. ':' .. (pool or '')
+  local queue, name = Agenda.queue(task, pool), task .. ':' .. (pool or '')
   local age = now - (call('HGET', key('wakes'), name) or 0)
   if age >= 60000 or age < 0 or (age >= 2000 and call('LLEN', queue) == 0) then
     call('HSET', key('wakes'), name, now)
@@ -30,13 +36,22 @@ end
 
 -- Makes an instance's agent sync. The flag stays until it does, so a missed message loses nothing.
 local function nudge(instance_id)
-  call('PUBLISH', key('nudges'), instance_id)
+  local instance = Record.load(key('instance', instance_id))
+  if instance.sim then
+    Agenda.add('stages', instance.pool, 'instance:' .. instance_id .. ':sim_agent', now)
+  else
+    call('PUBLISH', key('nudges'), instance_id)
+  end
   return call('SADD', key('nudged'), instance_id) == 1
+end
+
+function Agenda.horizon(step)
+  return step == 'stages' and now + Agenda.NEAR or now
 end
 
 function Agenda.add(step, pool, item, due)
   call('ZADD', key('agenda', step, pool), due, item)
-  if due <= now then Agenda.wake(step, pool) end
+  if due <= Agenda.horizon(step) then Agenda.wake(step, pool) end
 end
 
 function Agenda.remove(step, pool, item)

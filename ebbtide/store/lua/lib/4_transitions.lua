@@ -12,26 +12,61 @@ function Timer.set(kind, record, stage, due)
   Agenda.add('stages', record.pool, Timer.item(kind, record, stage), due)
 end
 
-function Timer.clear(kind, record)
-  for stage in pairs(record.timers or {}) do
-    Agenda.remove('stages', record.pool, Timer.item(kind, record, stage))
+local function matches(stage, kind, record)
+  if stage.kind ~= kind or not stage.states[record.state] then return false end
+  for name, value in pairs(stage.labels) do
+    if not record.labels or record.labels[name] ~= value then return false end
   end
-  record.timers = nil
+  return not stage.type or stage.type == record.type
 end
 
-function Timer.start(kind, record)
+-- The stage of this name, if it applies to the record as it is now.
+function Timer.stage(kind, record, name)
   for _, stage in ipairs(Pool.rules(record.pool).stages) do
-    if stage.kind == kind and stage.states[record.state] then
-      local delay = record.delays and record.delays[stage.name] or stage.delay
-      if delay ~= NEVER then Timer.set(kind, record, stage.name, now + delay) end
+    if stage.name == name then return matches(stage, kind, record) and stage end
+  end
+end
+
+function Timer.delay(record, stage)
+  return record.delays and record.delays[stage.name] or stage.delay
+end
+
+function Timer.remove(kind, record, name)
+  Agenda.remove('stages', record.pool, Timer.item(kind, record, name))
+  record.timers[name] = nil
+end
+
+local function start_timer(kind, record, stage)
+  local delay = Timer.delay(record, stage)
+  if delay == NEVER then return end
+  -- Reclaims come at random, and this stage's delay is their mean.
+  if stage.name == 'sim_reclaim' then delay = -delay * math.log(math.max(random_share(), 1e-9)) end
+  if stage.jitter > 0 then delay = delay + stage.jitter * random_share() end
+  Timer.set(kind, record, stage.name, now + math.ceil(delay))
+end
+
+-- A stay lasts while the record moves among a stage's states. Ends the stays that are over, and begins new ones.
+local function move_timers(kind, record, from)
+  for name in pairs(record.timers or {}) do
+    if not Timer.stage(kind, record, name) then Timer.remove(kind, record, name) end
+  end
+  local groups, drawn = {}, {}
+  for _, stage in ipairs(Pool.rules(record.pool).stages) do
+    if matches(stage, kind, record) and not (from and stage.states[from]) then
+      if stage.group then
+        -- Each replaces the choice so far with its share of the weight so far, which draws one by weight.
+        groups[stage.group] = (groups[stage.group] or 0) + stage.weight
+        if random_share() * groups[stage.group] <= stage.weight then drawn[stage.group] = stage end
+      else
+        start_timer(kind, record, stage)
+      end
     end
   end
+  for _, stage in pairs(drawn) do start_timer(kind, record, stage) end
 end
 
 -- A long timeline keeps its first 20 events and its latest.
-local function note(kind, record, reason, message, at)
-  record.reason, record.message = reason, message
-  Record.save(key(kind, record.id), record)
+local function add_event(record, reason, message, at)
   local timeline = key('timeline', record.id)
   if call('RPUSH', timeline, cjson.encode({ at or now, record.state, reason, message })) > 200 then
     call('LSET', timeline, 20, '')
@@ -39,13 +74,19 @@ local function note(kind, record, reason, message, at)
   end
 end
 
+local function note(kind, record, reason, message, at)
+  record.reason, record.message = reason, message
+  Record.save(key(kind, record.id), record)
+  add_event(record, reason, message, at)
+end
+
 local function transition(kind, record, state, reason, message, at)
   if record.state and not TRANSITIONS[kind][record.state][state] then
     local history = table.concat(call('LRANGE', key('timeline', record.id), -10, -1), ' ')
     error(kind .. ' ' .. record.id .. ' cannot go from ' .. record.state .. ' to ' .. state .. ': ' .. history)
   end
-  Timer.clear(kind, record)
+  local from = record.state
   record.state, record.since = state, at or now
   note(kind, record, reason, message, at)
-  Timer.start(kind, record)
+  move_timers(kind, record, from)
 end

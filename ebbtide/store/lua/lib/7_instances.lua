@@ -40,7 +40,7 @@ end
 function Instance.create(pool, fields, state, reason, message)
   local instance = fields
   instance.id, instance.pool, instance.created_at = 'in-' .. random_hex(14), pool, now
-  instance.attempts, instance.started = {}, 0
+  instance.attempts, instance.started, instance.sim = {}, 0, Pool.rules(pool).is_sim or nil
   call('SADD', key('instances', pool), instance.id)
   Instance.move(instance, state, reason, message)
   return instance
@@ -172,6 +172,11 @@ function Instance.bind(launch_id, provider_id)
   end
 end
 
+function Instance.get_ready(instance)
+  instance.ready, instance.setup_output = true, nil
+  Pool.recover(instance.pool, instance.type, { boot_failed = true })
+end
+
 function Instance.hold(instance, duration, reason, message)
   if instance.state == 'held' then
     note('instance', instance, reason, message)
@@ -179,7 +184,7 @@ function Instance.hold(instance, duration, reason, message)
     Instance.move(instance, 'held', reason, message)
   end
   instance.held_for, instance.held_until = duration, nil
-  if instance.timers then instance.timers.hold_end = nil end
+  if instance.timers and instance.timers.hold_end then Timer.remove('instance', instance, 'hold_end') end
   if duration ~= NEVER then
     instance.held_until = now + duration
     Timer.set('instance', instance, 'hold_end', instance.held_until)

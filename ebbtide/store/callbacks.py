@@ -1,0 +1,41 @@
+"""Tasks that stages have fired for the application, until its broker has them."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ebbtide.store.connection import Connection
+from ebbtide.store.instances import instance_record
+from ebbtide.store.jobs import job_record
+
+
+@dataclass(frozen=True)
+class Callback:
+    #: The Celery task id: the same if it is sent twice.
+    id: str
+    task: str
+    queue: str | None
+    #: `job` or `instance`: the record as it was when the stage fired.
+    kwargs: dict[str, Any]
+
+
+class Callbacks:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def read(self, id_: str) -> Callback | None:
+        with self._connection.translated():
+            text: Any = self._connection.redis.hget(self._connection.key("callbacks"), id_)
+        if text is None:
+            return None
+        raw = json.loads(text)
+        kind, subject = raw["kind"], raw["record"]
+        record = (
+            job_record(subject, subject["reason"], subject["message"])
+            if kind == "job"
+            else instance_record(subject, raw["at"])
+        )
+        return Callback(id_, raw["task"], raw.get("queue"), {kind: record.as_json()})
+
+    def sent(self, pool: str, id_: str) -> None:
+        self._connection.run("end_callback", pool=pool, id=id_)

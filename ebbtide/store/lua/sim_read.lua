@@ -1,0 +1,2 @@
+-- readonly
+return { now = now, ledger = hash(key('sim')) }
