@@ -88,11 +88,11 @@ class Lock:
             self._file.close()
             self._file = None
 
-    def is_taken(self) -> bool:
-        """Whether anyone holds it, shared or not. This creates no file."""
+    def is_taken(self, *, shared: bool = False) -> bool:
+        """Creates no file. Two looks at a `shared` lock at once would see each other, so guard them."""
         try:
             with self._path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(file, (fcntl.LOCK_EX if shared else fcntl.LOCK_SH) | fcntl.LOCK_NB)
         except FileNotFoundError:
             return False
         except BlockingIOError:

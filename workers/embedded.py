@@ -43,7 +43,7 @@ class EmbeddedRedis:
         finally:
             with self._change:
                 self._users.release()
-                if not self._users.is_taken():
+                if not self._users.is_taken(shared=True):
                     self._stop()
 
     def revive(self) -> bool:

@@ -16,7 +16,7 @@ from ebbtide.errors import Unavailable
 from ebbtide.files.config_file import Loaded, load_config
 from ebbtide.home import Lock, home, private_folder
 from ebbtide.store import Store
-from ebbtide.workers.embedded import using_redis
+from ebbtide.workers.embedded import EmbeddedRedis, using_redis
 from ebbtide.workers.ports import bind
 from ebbtide.workers.services import log_to_stderr
 from ebbtide.workers.supervisor import Supervisor
@@ -33,6 +33,7 @@ class Solo:
         #: Shared by the `run` commands. `_door` is held while one arrives and while the supervisor leaves.
         self._runs, self._door = Lock(folder / "runs.lock"), Lock(folder / "door.lock")
         self._started: subprocess.Popen[bytes] | None = None
+        self._serving = False
 
     @contextmanager
     def as_up(self) -> Iterator[None]:
@@ -49,6 +50,7 @@ class Solo:
             self._runs.acquire(shared=True)
         try:
             self._await_worker(store)
+            self._serving = True
             yield
         finally:
             self._runs.release()
@@ -56,10 +58,13 @@ class Solo:
 
     def ensure(self, store: Store) -> None:
         """Starts a supervisor unless one is running, or the user runs the services some other way."""
-        if self._started and self._started.poll():
+        if self._started and (self._started.poll() or 0) > 0:
             raise Unavailable(f"the deployment for this run failed. Its log ends:\n{self._log_tail()}")
         with self._door:
-            if self._up.is_taken() or self._supervisor.is_taken() or store.pools.status().has("worker"):
+            if self._up.is_taken() or self._supervisor.is_taken():
+                return
+            EmbeddedRedis().revive()
+            if store.pools.status().has("worker"):
                 return
             environment = os.environ | self._free_gateway_address()
             if self._supervisor.acquire(wait=0):
@@ -80,6 +85,9 @@ class Solo:
         try:
             bind(gateway.listen, "gateway.listen").close()
         except Unavailable:
+            if self._serving:
+                # Our own last gateway may still be leaving, and the agents know only its address.
+                return {}
             if gateway.model_fields_set:
                 raise
             with socket.create_server(("127.0.0.1", 0)) as spare:
@@ -101,7 +109,10 @@ class Solo:
             self.ensure(store)
 
     def _await_end(self, store: Store) -> None:
-        while self._supervisor.is_taken() and not self._up.is_taken() and not self._runs.is_taken():
+        while self._supervisor.is_taken() and not self._up.is_taken():
+            with self._door:
+                if self._runs.is_taken(shared=True):
+                    return
             if _has_work(store):
                 print("Ebbtide keeps running until its other jobs end. `ebbtide down` ends them.", file=sys.stderr)
                 return
@@ -118,7 +129,7 @@ class Solo:
                 raise SystemExit(f"The {role} keeps dying.")
             # The door stays shut until this process is gone, so that no run arrives at a deployment that is ending.
             if self._door.acquire(wait=0):
-                if not self._runs.is_taken() and not _has_work(supervisor.store):
+                if not self._runs.is_taken(shared=True) and not _has_work(supervisor.store):
                     return True
                 self._door.release()
             return False

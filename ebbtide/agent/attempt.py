@@ -8,11 +8,10 @@ import os
 import selectors
 import signal
 import time
-from collections.abc import Collection
 from typing import Any
 
 from .output import Output
-from .processes import escapees, shell_code, signal_each, signal_group, spawn
+from .processes import Neighbours, escapees, shell_code, signal_each, signal_group, spawn
 from .result import read_result
 
 # These say that the machine, not the job, is at fault.
@@ -49,7 +48,7 @@ class Attempt:
     def start(self, environment: dict[bytes, bytes]) -> None:
         command = self._spec["command"]
         argv = [*self._settings["shell"], command] if isinstance(command, str) else command
-        workdir = os.path.join(self.folder, self._spec.get("workdir", ""))
+        workdir = self._spec.get("workdir", self.folder)
         writers: list[int] = []
         try:
             os.makedirs(self.folder, exist_ok=True)
@@ -77,6 +76,8 @@ class Attempt:
             self._started_at = time.monotonic()
         except OSError as error:
             message = f"Cannot run {argv[0][:500]!r}: {error.strerror}."
+            if error.errno == errno.ENOEXEC:
+                message += " If it is a script, start it with a line like #!/bin/sh."
             if error.errno in _FAULTS:
                 self._finish("fault", message)
             else:
@@ -121,7 +122,7 @@ class Attempt:
         elif self._status is None or shell_code(self._status) in _SHUTDOWN_CODES:
             self._stopped_as = self._stopped_as or "stopped"
 
-    def advance(self, other_leaders: Collection[int]) -> float | None:
+    def advance(self, neighbours: Neighbours) -> float | None:
         """Moves towards the result, and returns the seconds until it needs another call."""
         if self.result:
             return None
@@ -133,7 +134,7 @@ class Attempt:
             if left > 0:
                 return left
             self.stop("timed_out")
-        if self._end_processes(now, other_leaders) or self._status is None:
+        if self._end_processes(now, neighbours) or self._status is None:
             return _POLL
         code = shell_code(self._status)
         if code in _SHUTDOWN_CODES and not self._stopped_as and now < self._ended_at + _SHUTDOWN_WAIT:
@@ -142,13 +143,13 @@ class Attempt:
         self._finish(self._stopped_as or "exited", f"The command {how}.", code)
         return None
 
-    def _end_processes(self, now: float, other_leaders: Collection[int]) -> bool:
+    def _end_processes(self, now: float, neighbours: Neighbours) -> bool:
         """SIGTERM once, and SIGKILL after the grace period. Returns whether any process is left."""
         if self._kill_at is None:
             self._kill_at, number = now + self._settings["kill_grace"], int(signal.SIGTERM)
         else:
             number = signal.SIGKILL if now >= self._kill_at else 0
-        strays = escapees(self.pid, f"EBBTIDE_JOB_ID={self._order['job']}".encode(), other_leaders)
+        strays = escapees(self.pid, f"EBBTIDE_JOB_ID={self._order['job']}".encode(), neighbours)
         signal_each(strays, number)
         # Once the group is gone, its id may be given to a stranger.
         self._group_exists = self._group_exists and signal_group(self.pid, number)
@@ -169,7 +170,7 @@ class Attempt:
             "message": message + remark,
             "exit_code": exit_code,
             "result": result,
-            "folder": os.path.join(self.folder, self._spec.get("workdir", "")).rstrip("/")[:4096],
+            "folder": self._spec.get("workdir", self.folder)[:4096],
         }
 
     def _close(self, pipe: int) -> None:

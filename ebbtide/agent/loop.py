@@ -61,7 +61,7 @@ class Loop:
 
         self._seq = self._failures = 0
         self._sync_at = self._retry_at = self._watch_at = 0.0
-        self._useful_at = time.monotonic()
+        self._joined_at = self._useful_at = time.monotonic()
         self._shutdown_at = math.inf
         self._ending = False
 
@@ -76,7 +76,7 @@ class Loop:
             if self._ending or self._shutdown_at < math.inf:
                 self._runner.interrupt()
             self._collect_exits()
-            waits = self._runner.advance()
+            waits = self._runner.advance(self._setup.daemons)
             self._check_ending()
             if self._ending and not self._runner.running:
                 break
@@ -162,7 +162,9 @@ class Loop:
         due = max(self._sync_at, self._retry_at)
         if due <= now:
             self._seq += 1
-            self._sync_at = now + self._heartbeat
+            # Setup output is sent early and often at first, so that a short boot_timeout can show it.
+            pause = math.inf if self._setup.ready else max(0.25, (now - self._joined_at) / 4)
+            self._sync_at = now + min(self._heartbeat, pause)
             leaving = "It was shut down." if self._shutdown_at < math.inf else None
             report = {"seq": self._seq, "attempts": self._runner.reports(), "leaving": leaving}
             self._sync.send({**self._identity, **self._setup.report(), **report})

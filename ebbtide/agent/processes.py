@@ -8,8 +8,16 @@ import signal
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 _DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
+
+class Neighbours(NamedTuple):
+    #: Our children that are known: the leaders of attempts, and what `setup` left running.
+    pids: Collection[int]
+    #: Only one attempt runs.
+    alone: bool
 
 
 def adopt_orphans() -> None:
@@ -92,17 +100,19 @@ def descendants(pid: int) -> list[int]:
     return found
 
 
-def _has_variable(pid: int, variable: bytes) -> bool:
+def _belongs(pid: int, variable: bytes, alone: bool) -> bool:
+    """With no other attempt running, a process that has dropped all of our variables is this attempt's too."""
     with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        return variable in file.read().split(b"\0")
+        environment = file.read()
+        return variable in environment.split(b"\0") or (alone and b"EBBTIDE_INSTANCE_ID=" not in environment)
     return False
 
 
-def escapees(leader: int, variable: bytes, other_leaders: Collection[int]) -> list[int]:
+def escapees(leader: int, variable: bytes, neighbours: Neighbours) -> list[int]:
     """An attempt's processes that left its group, as `timeout` and `setsid` make them do."""
     found = []
     for child in _children(os.getpid()):
-        if child == leader or (child not in other_leaders and _has_variable(child, variable)):
+        if child == leader or (child not in neighbours.pids and _belongs(child, variable, neighbours.alone)):
             for pid in (child, *descendants(child)):
                 with suppress(ProcessLookupError):
                     found += [pid] if os.getpgid(pid) != leader else []

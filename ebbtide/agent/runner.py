@@ -9,6 +9,7 @@ import threading
 from typing import Any
 
 from .attempt import Attempt
+from .processes import Neighbours
 
 #: Roughly the most output and results that one request carries.
 _REQUEST_BUDGET = 2**20
@@ -49,11 +50,11 @@ class Runner:
             if attempt.pid == pid:
                 attempt.exited(status)
 
-    def advance(self) -> list[float]:
+    def advance(self, daemons: list[int]) -> list[float]:
         """The seconds until each attempt needs another call."""
         running = self.running
-        leaders = {attempt.pid for attempt in running}
-        return [wait for wait in (attempt.advance(leaders) for attempt in running) if wait is not None]
+        neighbours = Neighbours({*daemons, *(attempt.pid for attempt in running)}, alone=len(running) == 1)
+        return [wait for wait in (attempt.advance(neighbours) for attempt in running) if wait is not None]
 
     def reports(self) -> dict[str, Any]:
         reports, budget = {}, _REQUEST_BUDGET

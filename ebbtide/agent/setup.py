@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from .processes import shell_code, spawn
+from .processes import descendants, shell_code, spawn
 
 
 class Setup:
@@ -15,6 +15,7 @@ class Setup:
     def __init__(self, settings: dict[str, Any], folder: str, environment: dict[bytes, bytes]) -> None:
         self._log = os.path.join(folder, "setup.log")
         self.pid = 0
+        self.daemons: list[int] = []
         self.error: str | None = None
         self.ready = "setup" not in settings
         if self.ready:
@@ -28,6 +29,7 @@ class Setup:
 
     def exited(self, status: int) -> None:
         self.pid, self.ready = 0, status == 0
+        self.daemons = descendants(os.getpid())
         if status:
             self.error = f"Its setup exited with code {shell_code(status)}."
 

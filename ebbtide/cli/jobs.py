@@ -104,6 +104,8 @@ def wait(
         chosen = selector.choose(opened.store, ids, finished_too=True)
         if not chosen:
             raise BadInput("no job matches; see `ebbtide ps -a`")
+        if not opened.store.pools.status().has("worker"):
+            note("ebbtide: no worker is running, so queued jobs wait for `ebbtide up`.")
         ended = {job.id: job for job in completions(opened.store, chosen, seconds)}
     _show((ended[id_] for id_ in chosen), as_json)
     raise typer.Exit(0 if all(job.state == "succeeded" for job in ended.values()) else 1)

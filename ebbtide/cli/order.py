@@ -1,13 +1,14 @@
 """The jobs that `run` or `submit` was asked for: options, and perhaps a batch file."""
 
 import os
+from functools import cache
 from typing import Any
 
 from ebbtide.cli.display import note
 from ebbtide.cli.session import Session
 from ebbtide.client.submitting import prepare
 from ebbtide.errors import InvalidJob
-from ebbtide.model.fields import Blank
+from ebbtide.model.fields import Blank, as_text
 from ebbtide.model.job import JobSpec
 from ebbtide.store.jobs import Submission
 
@@ -24,6 +25,16 @@ def _as_option(error: InvalidJob) -> InvalidJob:
         return error
     field = str(error.field[0])
     return type(error)(error.problem, error.field[1:] if field != "command" else (), _FLAGS.get(field, f"--{field}"))
+
+
+@cache
+def _current_folder() -> str:
+    try:
+        return as_text(os.getcwd())
+    except (OSError, ValueError):
+        raise InvalidJob(
+            "the current folder is gone or its name is not UTF-8; give an absolute path", ["workdir"]
+        ) from None
 
 
 def _over(defaults: dict[str, Any], job: Any) -> Any:
@@ -62,10 +73,9 @@ class Order:
             for name, pool in status.pools.items()
             if name in pools and pools[name].is_local and (loaded.embedded or pool.host == loaded.host)
         ]
-        workdirs = dict.fromkeys(here, os.getcwd())
         jobs = (_over(self._options, job) for job in self.batch.jobs) if self.batch else [self._options]
         try:
-            return prepare(store, jobs, workdirs)
+            return prepare(store, jobs, lambda pool: _current_folder() if pool in here else None)
         except InvalidJob as error:
             raise self.locate(error) from None
 

@@ -51,6 +51,10 @@ def set_limits(
     with session() as opened:
         opened.publish()
         opened.store.pools.override(name, limits)
+        context = opened.store.catalogue.context(name)
+        overrides = opened.store.pools.status().pools[name].overrides
+    if context and (min_idle or 0) > (most := overrides.get("max_instances", context.pool.max_instances)):
+        note(f"max_instances is {most}, so no more than that are kept warm.")
     note(f"Pool {name} has {' and '.join(f'{k} {v}' for k, v in limits.items())} until `ebbtide pool reset {name}`.")
 
 

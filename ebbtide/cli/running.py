@@ -46,6 +46,8 @@ def _deployment(opened: Session, stack: ExitStack) -> Pulse:
 def run(order: Order) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     with session() as opened, ExitStack() as stack:
         store, submissions = opened.store, order.prepare(opened)
         if order.batch:
@@ -60,9 +62,11 @@ def run(order: Order) -> int:
             if order.batch:
                 return narrator.follow(ids, every(1, keep_deployment))
             return _stream(store, ids[0], keep_deployment)
-        except (KeyboardInterrupt, BrokenPipeError) as stop:
-            _cancel(store, ids, quietly=isinstance(stop, BrokenPipeError))
-            return 141 if isinstance(stop, BrokenPipeError) else 130
+        except (KeyboardInterrupt, OSError) as stop:
+            _cancel(store, ids, quietly=isinstance(stop, OSError))
+            if isinstance(stop, KeyboardInterrupt | BrokenPipeError):
+                return 130 if isinstance(stop, KeyboardInterrupt) else 141
+            raise
 
 
 def _cancel(store: Store, ids: list[str], *, quietly: bool) -> None:

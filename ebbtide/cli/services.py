@@ -94,10 +94,11 @@ def down(
                     note(f"Still waiting for {instance.id}. {instance.message}")
 
         if ids:
-            note(f"Waiting until {len(ids)} instances are confirmed gone.")
+            note(f"Waiting for instances to be confirmed gone: {len(ids)}.")
         await_gone(opened.runtime(), ids, watch=tell_of_stuck)
     note(
-        f"Cancelled {len(cancelled)} jobs and tore down {len(ids)} instances. The pools are paused until `ebbtide up`."
+        f"Jobs cancelled: {len(cancelled)}. Instances gone: {len(ids)}. "
+        "The pools are paused until `ebbtide pool resume NAME` or the next `ebbtide up`."
     )
 
 

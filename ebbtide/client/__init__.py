@@ -1,6 +1,7 @@
 """The Python client."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
 from os import PathLike, fspath
 from typing import Any, Literal, Self
 
@@ -9,9 +10,20 @@ from ebbtide.client.submitting import prepare, send
 from ebbtide.errors import BadInput, InvalidJob
 from ebbtide.files.config_file import load_config
 from ebbtide.model.records import JobRecord
+from ebbtide.model.units import parse_duration
 from ebbtide.store import Store
 
 __all__ = ["Client", "Job", "JobRecord"]
+
+
+Timeout = float | str | timedelta | None
+
+
+def _seconds(timeout: Timeout) -> float | None:
+    try:
+        return timeout if timeout is None or isinstance(timeout, int | float) else parse_duration(timeout)
+    except ValueError as error:
+        raise BadInput(str(error), ["timeout"]) from None
 
 
 class Job:
@@ -40,14 +52,16 @@ class Job:
     def record(self) -> JobRecord:
         return self._store.jobs.get(self.id)
 
-    def wait(self, timeout: float | None = None) -> JobRecord:
+    def wait(self, timeout: Timeout = None) -> JobRecord:
         """Returns the final record, however the job ended. A TimeoutError leaves the job running."""
-        return next(completions(self._store, [self.id], timeout))
+        return next(completions(self._store, [self.id], _seconds(timeout)))
 
     def logs(self, stream: Literal["stdout", "stderr"] | None = None, *, attempt: int | None = None) -> bytes:
         """The output so far: of both streams, and of the last attempt, unless they are named."""
         if stream not in (None, "stdout", "stderr"):
             raise BadInput(f"expected 'stdout' or 'stderr', not {stream!r}", ["stream"])
+        if attempt is not None and not (isinstance(attempt, int) and 0 < attempt < 10**9):
+            raise BadInput(f"expected a number from 1, not {attempt!r}", ["attempt"])
         output = read_output(self._store, self.id, attempt)
         return b"".join(piece.data for piece in output if stream in (None, piece.stream) or piece.stream == "gap")
 
@@ -71,7 +85,7 @@ class Client:
 
     def submit_many(self, jobs: Iterable[Mapping[str, Any]]) -> list[Job]:
         """Checks every job before it queues any."""
-        if isinstance(jobs, str | Mapping):
+        if isinstance(jobs, str | Mapping) or not isinstance(jobs, Iterable):
             raise InvalidJob("expected several jobs, like [{'command': ['echo', 'hi']}]; for one, use submit")
         try:
             return self._submit(jobs)
@@ -83,11 +97,13 @@ class Client:
 
     def get(self, id_: str) -> Job:
         """A unique prefix of the id is enough."""
-        return Job(self._store, self._store.jobs.resolve(id_))
+        return Job(self._store, self._store.jobs.resolve(str(id_)))
 
-    def as_completed(self, jobs: Iterable[Job], timeout: float | None = None) -> Iterator[JobRecord]:
+    def as_completed(self, jobs: Iterable[Job | str], timeout: Timeout = None) -> Iterator[JobRecord]:
         """Each job's final record, once, as it comes. The timeout is for all of them together."""
-        return completions(self._store, [job.id for job in jobs], timeout)
+        return completions(
+            self._store, [job.id if isinstance(job, Job) else str(job) for job in jobs], _seconds(timeout)
+        )
 
     def close(self) -> None:
         self._store.connection.close()

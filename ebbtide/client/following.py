@@ -1,12 +1,16 @@
 """Waiting for jobs and reading their output, through a restart of Redis if need be."""
 
+import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from ebbtide.errors import BadInput, Unreachable, WaitTimeout
 from ebbtide.model.records import JobRecord, Output
 from ebbtide.store import Store
+
+log = logging.getLogger(__name__)
 
 #: How long a wait that has begun goes on without Redis.
 OUTAGE_LIMIT = 300
@@ -29,7 +33,8 @@ def every(seconds: float, action: Pulse) -> Pulse:
 class _Outage:
     """Swallows Unreachable, except on the first try and after OUTAGE_LIMIT."""
 
-    def __init__(self) -> None:
+    def __init__(self, pulse: Pulse | None) -> None:
+        self._pulse = pulse
         self._give_up_at = -math.inf
         self.ongoing = False
 
@@ -40,10 +45,16 @@ class _Outage:
         if not isinstance(error, Unreachable):
             self._give_up_at, self.ongoing = math.inf, False
             return False
+        if not self.ongoing and self._give_up_at == math.inf:
+            log.warning("ebbtide: still waiting, but %s", error)
         self._give_up_at, self.ongoing = min(self._give_up_at, time.monotonic() + OUTAGE_LIMIT), True
         if time.monotonic() > self._give_up_at:
             return False
         time.sleep(0.2)
+        # It may be what brings Redis back.
+        with suppress(Unreachable):
+            if self._pulse:
+                self._pulse()
         return True
 
 
@@ -52,7 +63,7 @@ def completions(
 ) -> Iterator[JobRecord]:
     """`pulse` is called several times a second."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
-    pending, outage = dict.fromkeys(ids), _Outage()
+    pending, outage = dict.fromkeys(ids), _Outage(pulse)
     count: int | None = None
     while pending:
         with outage:
@@ -87,7 +98,7 @@ def follow_output(
     store: Store, job_id: str, first: int, last: float = math.inf, pulse: Pulse | None = None
 ) -> Iterator[Output]:
     """The output of attempts `first` to `last`, as it comes, until the job or the last of them is over."""
-    attempt, offset, outage = first, 0, _Outage()
+    attempt, offset, outage = first, 0, _Outage(pulse)
     while attempt <= last:
         with outage:
             count = store.jobs.finished_count()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sized
 
 from ebbtide.errors import EbbtideError, InvalidJob, Unreachable
-from ebbtide.model.admission import admit
+from ebbtide.model.admission import CurrentFolder, admit
 from ebbtide.model.job import MAX_BATCH, TOO_MANY
 from ebbtide.store import Store
 from ebbtide.store.jobs import Submission, chunks, key_conflict
@@ -13,7 +13,9 @@ from ebbtide.store.jobs import Submission, chunks, key_conflict
 _RESEND_FOR = 10
 
 
-def prepare(store: Store, jobs: Iterable[object], workdirs: dict[str, str] | None = None) -> list[Submission]:
+def prepare(
+    store: Store, jobs: Iterable[object], current_folder: CurrentFolder = lambda pool: None
+) -> list[Submission]:
     if isinstance(jobs, Sized) and len(jobs) > MAX_BATCH:
         raise InvalidJob(TOO_MANY)
     catalogue = store.catalogue.read()
@@ -22,7 +24,7 @@ def prepare(store: Store, jobs: Iterable[object], workdirs: dict[str, str] | Non
         if index == MAX_BATCH:
             raise InvalidJob(TOO_MANY)
         try:
-            submissions.append(store.jobs.prepare(admit(fields, catalogue, workdirs)))
+            submissions.append(store.jobs.prepare(admit(fields, catalogue, current_folder)))
         except InvalidJob as error:
             error.index = index
             raise

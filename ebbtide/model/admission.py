@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import posixpath
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ebbtide.errors import BadInput, InvalidJob
@@ -10,6 +12,9 @@ from ebbtide.model.fields import unknown
 from ebbtide.model.job import MAX_JOB_BYTES, JobSpec
 from ebbtide.model.pool import Pool
 from ebbtide.model.stages import check_delays
+
+#: For a pool's name: the submitter's folder, if that pool's jobs can see it.
+CurrentFolder = Callable[[str], str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,14 +27,13 @@ class Admitted:
     digest: str | None
 
 
-def admit(fields: object, catalogue: Catalogue, workdirs: dict[str, str] | None = None) -> Admitted:
-    """`workdirs` gives, by pool, the folder for jobs that get none from themselves or their pool."""
+def admit(fields: object, catalogue: Catalogue, current_folder: CurrentFolder = lambda pool: None) -> Admitted:
     submitted = JobSpec.parse(fields, InvalidJob)
     name = _pool_name(submitted, catalogue)
     pool = catalogue.pools[name]
     spec = submitted.with_defaults(pool.defaults)
-    if workdirs and spec.workdir is None:
-        spec = spec.model_copy(update={"workdir": workdirs.get(name)})
+    if not (spec.workdir or "").startswith("/"):
+        spec = _with_workdir(spec, current_folder(name))
     if spec.delays:
         spec = _with_delays(spec, pool, catalogue)
     _check_size(spec)
@@ -45,6 +49,14 @@ def _pool_name(spec: JobSpec, catalogue: Catalogue) -> str:
     if name not in pools:
         raise InvalidJob(unknown("pool", name, pools), ["pool"])
     return name
+
+
+def _with_workdir(spec: JobSpec, folder: str | None) -> JobSpec:
+    if folder is not None:
+        return spec.model_copy(update={"workdir": posixpath.join(folder, spec.workdir) if spec.workdir else folder})
+    if spec.workdir is not None:
+        raise InvalidJob("an instance does not know your current folder; give an absolute path", ["workdir"])
+    return spec
 
 
 def _with_delays(spec: JobSpec, pool: Pool, catalogue: Catalogue) -> JobSpec:

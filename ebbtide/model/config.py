@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -51,6 +51,9 @@ def _redis_url(url: str) -> str:
             "this is not a Redis URL; write it like redis://:password@host:6379/0 or unix:///path/redis.sock, "
             "and percent-encode special characters in the password"
         )
+    for name, value in parse_qsl(urlsplit(url).query):
+        if not (name.startswith("ssl_") and url.startswith("rediss:")) and not (name == "db" and value.isdecimal()):
+            raise ValueError(f"option {quoted(name)} cannot be used here; keep only db=N and, with rediss://, ssl_*")
     return url
 
 

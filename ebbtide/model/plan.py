@@ -33,6 +33,10 @@ class InstanceView:
     #: How many more jobs it may start; None is no limit.
     starts_left: int | None = None
     draining: bool = False
+    #: Its agent has missed several heartbeats.
+    silent: bool = False
+    #: Its launch has failed and is being tried again.
+    retrying: bool = False
     #: Its teardown keeps failing.
     stuck: bool = False
     #: It is requested, and the provider certainly has not launched it.
@@ -93,6 +97,8 @@ class Verdict:
     covered: int
     reason: str | None = None
     message: str | None = None
+    #: If a covered job counts on a launch that is being retried: how many stand before it.
+    assured: int | None = None
 
 
 @dataclass(frozen=True)

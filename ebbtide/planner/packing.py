@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable
-from itertools import islice
 from typing import NamedTuple
 
 from ebbtide.model.pool import InstanceType, Pool
 from ebbtide.model.resources import Shape
 
 #: How many shapes are considered as company for a job, which bounds the work for each launch.
-_LOOKAHEAD = 64
+LOOKAHEAD = 64
 
 
 class Offer(NamedTuple):
@@ -48,9 +47,8 @@ class Packer:
 
     def offer(self, type_: InstanceType, first: Shape, unhoused: dict[Shape, int]) -> Offer:
         """An instance for a job of shape `first`, filled up with others, the largest first."""
-        others = islice((shape for shape, count in unhoused.items() if count), _LOOKAHEAD)
         load, free, starts = {first: 1}, type_.shape.minus(first), self.starts - 1
-        for shape in sorted(others, key=lambda shape: (self._worth[shape], shape), reverse=True):
+        for shape in sorted(unhoused, key=lambda shape: (self._worth[shape], shape), reverse=True):
             count = int(min(unhoused[shape] - load.get(shape, 0), shape.times_in(free), starts))
             if count > 0:
                 load[shape] = load.get(shape, 0) + count

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ebbtide.model.plan import Setback, Snapshot
 from ebbtide.model.pool import InstanceType
@@ -9,20 +10,22 @@ from ebbtide.model.resources import Shape
 from ebbtide.planner.rooms import Room
 
 
+@lru_cache(maxsize=1024)
 def usage(size: Shape) -> Counter[str]:
-    """What one instance counts against the caps."""
+    """What one instance counts against the caps. The result is shared, so it must not be changed."""
     return +Counter({"instances": 1, **size._asdict()})
 
 
 def fewest_to_free(shortfall: Counter[str], candidates: Iterable[Room]) -> list[Room]:
     """The earliest candidates that cover as much of the shortfall as can be, with none to spare."""
-    chosen, freed = [], Counter[str]()
+    chosen, freed, missing = [], Counter[str](), shortfall
     for room in candidates:
-        if not shortfall - freed:
+        if not missing:
             break
-        if (shortfall - freed) & usage(room.size):
+        if not missing.keys().isdisjoint(usage(room.size)):
             chosen.append(room)
             freed += usage(room.size)
+            missing = shortfall - freed
     for room in reversed(chosen[:-1]):
         if shortfall - (freed - usage(room.size)) == shortfall - freed:
             chosen.remove(room)
@@ -39,14 +42,19 @@ class Quota:
         #: What is on its way out and promised to no job. Nothing waits for a stuck teardown.
         self._freeing = Counter[str]()
         self._probing: set[str] = set()
-        #: A job waits for the provider's quota, which any other launch could take.
+        #: A job waits for the provider's quota or is probing it, and any other launch could take that quota.
         self.halted = False
+        for size, count in Counter(view.size for view in snapshot.instances).items():
+            self._used.update({name: amount * count for name, amount in usage(size).items()})
         for view in snapshot.instances:
-            self._used += usage(view.size)
             if view.state == "terminating" and not view.stuck:
                 self._freeing += usage(view.size)
             if view.state in ("requested", "booting"):
                 self._probing.add(view.type)
+            self.halted |= view.state == "requested" and self._is_at_quota(view.type)
+
+    def _is_at_quota(self, name: str) -> bool:
+        return name in self._setbacks and self._setbacks[name].ceiling is not None
 
     def setback(self, type_: InstanceType) -> Setback | None:
         """The type's setback, unless it is time for a probe."""
@@ -75,6 +83,7 @@ class Quota:
     def launch(self, type_: InstanceType) -> None:
         self._used += usage(type_.shape)
         self._probing.add(type_.name)
+        self.halted |= self._is_at_quota(type_.name)
 
     def overrun(self) -> Counter[str]:
         """What must still go because a cap was lowered."""

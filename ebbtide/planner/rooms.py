@@ -32,7 +32,7 @@ class Room:
     @classmethod
     def of(cls, view: InstanceView) -> "Room":
         starts_left = math.inf if view.starts_left is None else view.starts_left
-        accepts = view.state not in ("held", "terminating") and not view.draining and starts_left > 0
+        accepts = view.state not in ("held", "terminating") and not (view.draining or view.silent) and starts_left > 0
         return cls(view.type, view.size, view.free, starts_left, view, accepts=accepts)
 
     @property
@@ -107,7 +107,7 @@ class Rooms:
         self._full_until.clear()
         return True
 
-    def place(self, shape: Shape) -> bool:
+    def place(self, shape: Shape) -> Room | None:
         """Puts a job into room that is reserved for its shape."""
         rooms = self._reserving[shape]
         while rooms and not rooms[0].reserved[shape]:
@@ -115,7 +115,7 @@ class Rooms:
         if rooms:
             rooms[0].reserved -= Counter({shape: 1})
             rooms[0].placed[shape] += 1
-        return bool(rooms)
+        return rooms[0] if rooms else None
 
     def bar(self, room: Room, rank: Rank) -> None:
         if room.barred_by is None:

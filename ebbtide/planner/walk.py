@@ -3,12 +3,12 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, repeat
+from itertools import count, islice, repeat
 
 from ebbtide.model.plan import Plan, Rank, Request, Retirement, Snapshot, Verdict, Witness
 from ebbtide.model.pool import InstanceType
 from ebbtide.model.resources import Shape
-from ebbtide.planner.packing import Packer, Preference
+from ebbtide.planner.packing import LOOKAHEAD, Packer, Preference
 from ebbtide.planner.quota import Quota, fewest_to_free, usage
 from ebbtide.planner.rooms import Room, Rooms
 
@@ -41,7 +41,10 @@ class Walk:
         self._first_promised: Rank | None = None
         self._covered = Counter[Shape]()
         self._covered_by_priority = Counter[int]()
-        self._waiting: dict[Shape, tuple[str, str]] = {}
+        #: Holds until the next job is placed.
+        self._by_cost_of_losing: dict[Shape | None, list[Room]] = {}
+        self._assured: dict[Shape, int] = {}
+        self._waiting: dict[Shape, tuple[str | None, str | None]] = {}
         self.launched: list[Room] = []
 
         if overrun := self._quota.overrun():
@@ -64,9 +67,10 @@ class Walk:
             aside={id_: room.aside for id_, room in existing.items() if room.aside},
             allotted={id_: dict(room.placed) for id_, room in existing.items() if room.placed},
             verdicts={
-                shape: Verdict(self._covered[shape], *self._waiting.get(shape, ())) for shape in self._rooms.unhoused
+                shape: Verdict(self._covered[shape], *self._waiting.get(shape, (None, None)), self._assured.get(shape))
+                for shape in self._rooms.unhoused
             },
-            contended=any(room.aside for room in self._rooms.all) or len(self._waiting) > 1,
+            contended=any(room.aside for room in self._rooms.all) or len(self._waiting) > 1 or bool(self._assured),
         )
 
     def _reserve_existing(self) -> None:
@@ -83,7 +87,10 @@ class Walk:
                 continue
             witness = Witness(shape, position)
             if shape not in self._waiting:
-                if self._cover(witness):
+                if room := self._cover(witness):
+                    if room.view and room.view.retrying and shape not in self._assured:
+                        self._keep_room_meanwhile(rank, shape)
+                    self._by_cost_of_losing.clear()
                     self._covered[shape] += 1
                     self._covered_by_priority[rank.negated_priority] += 1
                     continue
@@ -94,23 +101,33 @@ class Walk:
             if not self._promise(rank, witness):
                 hopeless.add(shape)
 
-    def _cover(self, job: Witness) -> bool:
+    def _keep_room_meanwhile(self, rank: Rank, shape: Shape) -> None:
+        """A launch that is being retried may never come, so running instances keep what they free for the job."""
+        self._assured[shape] = self._covered[shape]
+        for room in self._rooms.all:
+            running = room.view and room.view.state != "requested"
+            if running and shape.fits(room.size) and not (room.reserved[shape] or room.capacity_for(shape)):
+                self._rooms.bar(room, rank)
+
+    def _cover(self, job: Witness) -> Room | None:
         rooms, shape = self._rooms, job.shape
-        if rooms.place(shape):
-            return True
+        if room := rooms.place(shape):
+            return room
         found = rooms.reserve_first_fit(shape) or self._launch_for(job) or rooms.reserve_from_later_jobs(shape)
-        return found and rooms.place(shape)
+        return rooms.place(shape) if found else None
 
     def _types_for(self, shape: Shape) -> list[InstanceType]:
         return [each for each in self._pool.launchable_types if shape.fits(each.shape)]
 
     def _launch_for(self, job: Witness) -> bool:
-        types = filter(self._quota.allows, self._types_for(job.shape))
-        unhoused = {shape: n for shape, n in self._rooms.unhoused.items() if n and shape not in self._waiting}
-        offer = min((self._packer.offer(each, job.shape, unhoused) for each in types), key=self._prefer, default=None)
-        if offer:
-            self._launch(offer.type, offer.load, job)
-        return offer is not None
+        types = list(filter(self._quota.allows, self._types_for(job.shape)))
+        if not types:
+            return False
+        company = ((shape, n) for shape, n in self._rooms.unhoused.items() if n and shape not in self._waiting)
+        unhoused = dict(islice(company, LOOKAHEAD))
+        offer = min((self._packer.offer(each, job.shape, unhoused) for each in types), key=self._prefer)
+        self._launch(offer.type, offer.load, job)
+        return True
 
     def _new_room(self, type_: InstanceType, witness: Witness | None) -> Room:
         return Room(type_.name, type_.shape, type_.shape, self._packer.starts, witness=witness)
@@ -123,14 +140,15 @@ class Walk:
 
     def _expendable(self, shape: Shape | None) -> Iterator[Room]:
         """The instances that could go for the sake of a job that they will never run."""
-        rooms = (
-            room
-            for room in self._rooms.all
-            if not room.aside
-            and not (room.view and room.view.state in ("held", "terminating"))
-            and not (shape and room.accepts and shape.fits(room.size))
-        )
-        return iter(sorted(rooms, key=_cost_of_losing))
+        if shape not in self._by_cost_of_losing:
+            rooms = (
+                room
+                for room in self._rooms.all
+                if not (room.view and room.view.state in ("held", "terminating"))
+                and not (shape and room.accepts and shape.fits(room.size))
+            )
+            self._by_cost_of_losing[shape] = sorted(rooms, key=_cost_of_losing)
+        return (room for room in self._by_cost_of_losing[shape] if not room.aside)
 
     def _promise(self, rank: Rank, job: Witness) -> bool:
         """Clears the way for an instance that the job can use. False if nothing would help."""
@@ -150,10 +168,9 @@ class Walk:
 
     def _ways_to_make_room(self, shape: Shape) -> Iterator[tuple[InstanceType, list[Room]]]:
         types = [each for each in self._types_for(shape) if not self._quota.is_set_aside(each)]
-        candidates = list(self._expendable(shape)) if types else []
         for type_ in types:
             shortfall = self._quota.shortfall(type_)
-            leaving = fewest_to_free(shortfall, candidates)
+            leaving = fewest_to_free(shortfall, self._expendable(shape))
             if not shortfall - sum((usage(room.size) for room in leaving), Counter[str]()):
                 yield type_, leaving
 
@@ -181,7 +198,7 @@ class Walk:
                 return "over_quota", f"The pool is at its {' and '.join(f'max_{name}' for name in over)}."
         for setback in filter(None, map(self._quota.setback, types)):
             return setback.reason, setback.message
-        return "provider_quota", "An older job is waiting for the provider's quota."
+        return "provider_quota", "An earlier job is waiting for the provider's quota."
 
     def _keep_warm(self) -> None:
         spare = [room for room in self._rooms.all if room.is_open and room.is_empty]

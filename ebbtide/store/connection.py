@@ -56,6 +56,11 @@ class Connection:
         self.rng = rng or random.SystemRandom()
         self._clock = clock
         self.redis = connect(url)
+        self._url = url
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process connects anew."""
+        return Connection, (self._url, self.deployment)
 
     def key(self, *parts: str) -> str:
         return ":".join(("ebbtide", self.deployment, *parts))

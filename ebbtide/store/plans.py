@@ -34,6 +34,8 @@ def _view(raw: dict[str, Any], now: int) -> InstanceView:
         free=Shape(**raw["free"]),
         starts_left=raw.get("starts_left"),
         draining=raw["draining"],
+        silent=raw.get("silent", False),
+        retrying=raw["retrying"],
         stuck=is_stuck(raw.get("failure"), now),
         withdrawable=raw["withdrawable"],
         allotted={Shape.from_key(key): count for key, count in plan.get("allotted", {}).items()},

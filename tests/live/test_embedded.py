@@ -3,6 +3,7 @@
 import signal
 import socket
 import stat
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -17,7 +18,11 @@ def _embedded(deployment):
 
 
 def named(deployment, word):
-    return [process for process in deployment.processes() if word in (*process.cmdline(), process.name())]
+    found = []
+    for process in deployment.processes():
+        with suppress(psutil.NoSuchProcess):
+            found += [process] if word in (*process.cmdline(), process.name()) else []
+    return found
 
 
 def test_run_streams_exits_with_the_jobs_code_and_leaves_only_the_record(deployment):
@@ -39,10 +44,11 @@ def test_overlapping_runs_do_not_disturb_each_other(deployment):
     assert deployment.processes() == []
 
 
-def test_ctrl_c_cancels_the_job(deployment):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGHUP])
+def test_ctrl_c_or_a_closed_terminal_cancels_the_job(deployment, number):
     run = deployment.spawn("run", "--shell", "echo began; sleep 600")
     run.stdout.readline()
-    run.send_signal(signal.SIGINT)
+    run.send_signal(number)
     assert (run.wait(60), deployment.processes()) == (130, [])
     assert deployment.json("ps", "-a")[0]["state"] == "cancelled"
 
@@ -131,3 +137,28 @@ def test_with_no_redis_to_be_had_it_says_how_to_install_one(deployment):
     env = {"PATH": "", "HOME": str(deployment.folder), "XDG_CACHE_HOME": str(deployment.folder / "cache")}
     env |= {"HTTPS_PROXY": proxy, "https_proxy": proxy, "NO_PROXY": "", "no_proxy": ""}
     assert "apt install redis-server" in deployment.cli("run", "true", env=env, code=125).stderr
+
+
+def test_a_run_outlives_its_redis_and_its_supervisor(deployment):
+    wait, gate = deployment.gate()
+    run = deployment.spawn("run", "--shell", f"echo began; {wait}; echo ended")
+    run.stdout.readline()
+    for child in psutil.Process(run.pid).children():
+        child.kill()
+    gate.touch()
+    assert (run.communicate(timeout=90)[0], run.returncode, deployment.processes()) == (b"ended\n", 0, [])
+
+
+def test_a_relative_workdir_starts_from_the_current_folder(deployment):
+    (deployment.folder / "sub").mkdir()
+    assert deployment.cli("run", "--workdir", "sub", "pwd").stdout == f"{deployment.folder}/sub\n"
+
+
+def test_output_that_cannot_be_written_exits_125(deployment):
+    with open(deployment.folder / "ebbtide.yaml", "rb") as read_only:
+        for command in (["run", "echo", "hi"], ["ps"]):
+            process = deployment.spawn(*command, stdout=read_only)
+            assert (process.communicate(timeout=60)[1][:27], process.returncode) == (
+                b"ebbtide: the system refused",
+                125,
+            )

@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -73,7 +74,9 @@ def test_output_streams_as_bytes_and_a_wait_can_time_out(deployment, client):
     assert (job.logs("stdout")[5:], job.logs("stderr"), job.cancel()) == (b"y\n", b"err", False)
 
 
-@pytest.mark.parametrize("child", ["sleep 600", "(trap '' TERM; exec sleep 600)", "setsid sleep 600"])
+@pytest.mark.parametrize(
+    "child", ["sleep 600", "(trap '' TERM; exec sleep 600)", "setsid sleep 600", "setsid env -i sleep 600"]
+)
 def test_a_background_child_ends_with_its_job(client, child):
     if child.startswith("setsid") and sys.platform != "linux":
         pytest.skip("only on Linux can the agent see a process that left its group")
@@ -142,6 +145,10 @@ def test_errors_derive_from_one_class_and_say_which_job(client):
         client.submit_many([{"command": "true"}, {"command": "true", "timeout": 5}])
     with pytest.raises(ebbtide.NotFound):
         client.get("abc")
+    with pytest.raises(ebbtide.InvalidJob, match="give an absolute path"):
+        client.submit("true", workdir="here")
+    job = pickle.loads(pickle.dumps(client.submit("true")))
+    assert job.wait(timedelta(minutes=1)) == next(client.as_completed([job.id], "1m"))
 
 
 def test_importing_the_client_loads_no_celery_or_cloud_sdk():
@@ -149,3 +156,10 @@ def test_importing_the_client_loads_no_celery_or_cloud_sdk():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ebbtide.client" in loaded
     assert not {"celery", "kombu", "boto3", "kubernetes"} & set(loaded)
+
+
+def test_a_daemon_from_setup_outlives_jobs(deployment):
+    client = deployment.up({"setup": f"env -i sleep 600 & echo $! > {deployment.folder}/daemon"})
+    assert [client.submit(f"kill -0 $(cat {deployment.folder}/daemon)").wait(60).state for _ in range(2)] == [
+        "succeeded"
+    ] * 2

@@ -46,10 +46,10 @@ def test_a_workload_that_cannot_finish_ends_at_the_horizon(priced):
 
 
 def test_the_same_seed_gives_the_same_result(deployment):
-    faults = {"boot_jitter": "1m", "throttle_rate": 0.2, "boot_failure_rate": 0.1, "reclaim_after": "20m", "quota": 140}
+    faults = {"boot_jitter": "1m", "throttle_rate": 0.2, "boot_failure_rate": 0.1, "reclaim_after": "10m", "quota": 140}
     pool = {"provider": "sim", "instance_types": [SMALL, {**LARGE, "price": 9}], "max_instances": 150, "sim": faults}
     write(deployment, "ebbtide.yaml", {"pools": {"a": {**pool, "max_jobs_per_instance": 1}}})
-    workload = ("simulate", "--rate", "5/s", "--for", "40s", "--duration", "5m", "--seed")
+    workload = ("simulate", "--rate", "5/s", "--for", "32s", "--duration", "1m", "--seed")
     first, again, other = (deployment.json(*workload, seed) for seed in ("1", "1", "2"))
     assert first == again != other
     assert first[0]["reruns"] > 0

@@ -40,10 +40,12 @@ def test_an_agent_cannot_report_on_anothers_attempt(rig):
 def test_a_lost_claim_is_handed_out_again_and_a_late_request_is_ignored(rig):
     [job] = rig.submit()
     agent = rig.join(*rig.unbooted())
-    late = agent.request()
+    from_before_the_claim = agent.request()
     [lost] = rig.store.agents.sync(agent.secret, agent.request())["start"]
+    from_after_the_claim = agent.request()
     assert agent.sync()["start"] == [lost]
-    rig.store.agents.sync(agent.secret, late)
+    for late in (from_before_the_claim, from_after_the_claim):
+        rig.store.agents.sync(agent.secret, late)
     assert (rig.job(job).state, rig.job(job).attempts) == ("running", 1)
 
 
@@ -196,3 +198,22 @@ def test_each_job_gets_its_own_gpus(rig):
     assert [list(agent.jobs[job]["devices"]) for job in ids[:3]] == [[0, 1], [2], []]
     agent.finish(ids[0])
     assert agent.jobs[ids[3]]["devices"] == [0, 1]
+
+
+def test_an_attempt_that_never_began_uses_no_interruption(rig):
+    [job] = rig.submit(max_interruptions=0)
+    agent = rig.join(*rig.unbooted())
+    rig.store.agents.sync(agent.secret, agent.request())
+    agent.sync(leaving="It was shut down.")
+    assert rig.why(job) == ("queued", "backing_off")
+
+
+def test_a_silent_instance_is_not_counted_on(rig):
+    rig.configure({"idle_timeout": "10m"})
+    [first], [agent] = rig.start()
+    agent.finish(first)
+    agent.silent = True
+    [job] = rig.submit()
+    rig.advance(50)
+    rig.boot()
+    assert (rig.job(job).state, rig.instance(agent).state) == ("running", "idle")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebbtide.providers.base import OverQuota
+from ebbtide.providers.base import OverQuota, Throttled
 from tests.support.deployment import LARGE, SMALL
 
 BOTH = [SMALL, LARGE]
@@ -162,3 +162,32 @@ def test_max_jobs_per_instance_counts_in_launches_and_claims(rig):
         agents[0].finish(job)
     [third] = rig.boot()
     assert (rig.instance(agents[0]).reason, third.started) == ("used_up", ids[4:])
+
+
+def test_a_quota_that_freeing_cannot_cure_costs_few_instances_and_blocks_no_job(rig):
+    rig.configure({"instance_types": BOTH, "idle_timeout": "1h", "max_instances": 30})
+    agents = [rig.start()[1][0] for _ in range(10)]
+    for agent in agents:
+        agent.finish(*agent.jobs)
+    rig.cloud.before_launch = lambda request: OverQuota("limit 0") if request["type"] == "large" else None
+    [large] = rig.submit(cpu=4, priority=1)
+    for _ in range(50):
+        rig.advance(0.005)
+    assert len(rig.cloud.machines) == 6
+    ids, _ = rig.start(200)
+    rig.advance(300)
+    assert (rig.job(large).state, rig.states(ids).count("running")) == ("queued", 30)
+    assert "provider_quota" in rig.problems()
+    assert len(rig.cloud.launched) < 45
+
+
+def test_a_job_whose_launch_is_throttled_is_not_passed_where_it_could_run(rig):
+    rig.configure({"instance_types": [LARGE], "max_instances": 2})
+    running, [agent] = rig.start(4)
+    rig.cloud.before_launch = lambda _: Throttled("slow down")
+    [urgent] = rig.submit(cpu=4, priority=9)
+    rig.submit(40)
+    for job in running:
+        rig.settle()
+        agent.finish(job)
+    assert list(agent.jobs) == [urgent]

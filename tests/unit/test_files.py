@@ -93,6 +93,7 @@ def test_how_a_configuration_is_saved_changes_nothing(save):
         ("pools: [a]", ":1: pools: expected keys with values"),
         ("\ngateway: {listen: 8470}", ":2: gateway.listen: .*like 127.0.0.1:8470"),
         ("teardown: {backoff: 1h}", ":1: teardown.backoff: this exceeds backoff_max"),
+        ("redis_url: redis://host/0?foo=1", ":1: redis_url: option 'foo' cannot be used"),
         ("- a", ":1: expected keys with values"),
         ("deployment: a\n---\ndeployment: b", ":3: a second document"),
         ("\ndeployment: \x01", ":2: .*control character"),

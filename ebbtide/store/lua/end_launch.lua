@@ -3,10 +3,22 @@ local launch = Record.load(key('launch', args.id))
 if not launch then return end
 local pool = launch.pool
 
+-- The number of instances below which the type is worth trying again. The provider does not say what its quota
+-- counts, so instances are freed one by one, but never more CPUs than the type has: then freeing does not help.
+local function quota_ceiling(setback, size)
+  local count, cpu = 0, 0
+  for _, id in ipairs(call('SMEMBERS', key('instances', pool))) do
+    local instance = Instance.get(id)
+    if instance.state ~= 'requested' then count, cpu = count + 1, cpu + instance.size.cpu end
+  end
+  setback.futile_at = setback.futile_at or math.max(0, cpu - size.cpu)
+  if cpu <= setback.futile_at then setback.futile = true end
+  return not setback.futile and math.min(count, setback.ceiling or count)
+end
+
 if args.provider_ids then
   for _, provider_id in ipairs(args.provider_ids) do Instance.bind(launch.id, provider_id) end
-  Instance.abandon_launch(launch, 'not_launched', 'The provider launched fewer instances than were asked for.')
-  return Pool.recover(pool, launch.type, { provider_quota = true, no_capacity = true, launch_failed = true })
+  return Instance.abandon_launch(launch, 'not_launched', 'The provider launched fewer instances than were asked for.')
 end
 
 -- If another worker has begun the launch since, this answer says nothing about that call.
@@ -14,10 +26,10 @@ if args.call ~= (launch.calls or 0) then return end
 
 if args.refusal then
   local reason, message = args.refusal.reason, args.refusal.message
+  local size = Instance.get((next(launch.awaited))).size
   Instance.abandon_launch(launch, reason, message)
   local setback = Pool.set_back(pool, launch.type, launch.created_at, reason, 'Type ' .. launch.type .. ': ' .. message)
-  local existing = Pool.counter(pool, 'live_instances') - Pool.counter(pool, 'requested')
-  setback.ceiling = reason == 'provider_quota' and math.min(existing, setback.ceiling or existing) or nil
+  setback.ceiling = reason == 'provider_quota' and quota_ceiling(setback, size) or nil
   return
 end
 

@@ -8,4 +8,6 @@ for item, problem in pairs(args.errors) do
     counts[item] = failure.count
   end
 end
+-- Jobs that count on a failing launch must not be passed elsewhere meanwhile.
+if args.step == 'provision' then Agenda.wake('schedule', args.pool) end
 return counts

@@ -6,7 +6,7 @@ call('ZREMRANGEBYSCORE', key('agenda', 'schedule', name), '-inf', now)
 
 local instances, plans = {}, hash(key('allotments', name))
 local sizes = { unpack(Pool.rules(name).sizes) }
-local seen = {}
+local seen, overdue = {}, Process.hearing() - 3 * Pool.rules(name).heartbeat
 for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
   local instance = Instance.get(id)
   local launch = instance.state == 'requested' and Record.load(key('launch', instance.launch))
@@ -14,6 +14,8 @@ for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
     id = id, type = instance.type, state = instance.state, size = instance.size, free = Instance.free(instance),
     starts_left = Instance.starts_left(instance),
     draining = (instance.drain or instance.doom) ~= nil,
+    silent = (tonumber(call('ZSCORE', key('heard', name), id)) or math.huge) < overdue and instance.ready,
+    retrying = launch and Agenda.failure('provision', name, launch.id).count > 0,
     failure = instance.state == 'terminating' and Agenda.failure('teardown', name, id) or nil,
     withdrawable = launch and not launch.unsure,
     plan = plans[id],

@@ -4,9 +4,10 @@
 local instance = Instance.get(args.instance)
 if not instance or instance.secret ~= args.secret then return nil end
 if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
--- A request that timed out can arrive after its successor. `seq` is saved along with any change.
+-- A request that timed out can arrive after its successor, and would seem to lack the newer attempts.
 if args.seq <= instance.seq then return {} end
 instance.seq = args.seq
+if next(instance.attempts) then Instance.save(instance) end
 
 call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)
 call('HSET', key('hearing'), 'heard_at', now)
@@ -47,6 +48,9 @@ for attempt_id, attempt in pairs(instance.attempts) do
   if not args.attempts[attempt_id] and (job.state == 'running' or job.stop) then
     Instance.release(instance, attempt_id)
     Job.interrupt(job, 'The agent no longer has the attempt, and its result is unknown.')
+  elseif not args.attempts[attempt_id] and args.leaving then
+    Instance.release(instance, attempt_id)
+    Job.requeue(job, 'instance_fault', 'The instance was shut down before the attempt began.')
   end
 end
 

@@ -73,11 +73,10 @@ function Pool.set_back(name, type_name, launched_at, reason, message)
   local pool = Pool.change(name)
   local last = pool.setbacks[type_name]
   if last and launched_at <= last.at then return last end
-  local failures = (last and last.failures or 0) + 1
-  local setback = {
-    reason = reason, message = message, failures = failures, at = now,
-    ends_at = now + backoff(settings().provision, failures), ceiling = last and last.ceiling,
-  }
+  local setback = last and last.reason == reason and last or {}
+  setback.failures = (last and last.failures or 0) + 1
+  setback.reason, setback.message, setback.at = reason, message, now
+  setback.ends_at = now + backoff(settings().provision, setback.failures)
   pool.setbacks[type_name] = setback
   Agenda.add('schedule', name, type_name, setback.ends_at)
   return setback

@@ -69,6 +69,7 @@ function Queue.uncover(pool, shape, count)
   local verdict = Queue.verdict(pool, shape)
   if verdict then
     verdict.covered = math.max(0, verdict.covered - count)
+    verdict.assured = verdict.assured and math.max(0, verdict.assured - count)
     call('HSET', key('verdicts', pool), shape, cjson.encode(verdict))
   end
   return verdict

@@ -166,6 +166,7 @@ function Instance.bind(launch_id, provider_id)
       instance.provider_id, instance.place, instance.launched_at = provider_id, launch.place, now
       call('HSET', key('bound'), binding, id)
       Instance.move(instance, 'booting', 'launched', 'The provider launched it as ' .. provider_id .. '.')
+      Pool.recover(instance.pool, instance.type, { provider_quota = true, no_capacity = true, launch_failed = true })
       if instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end
       return instance
     end

@@ -7,11 +7,11 @@ local function may_pass(instance, plan, head, ahead)
   for _, other in ipairs(ahead) do
     local verdict = Queue.verdict(instance.pool, other.shape)
     if not verdict then return false end
-    local waiting = Queue.at(instance.pool, other.shape, verdict.covered)
-    if waiting and Queue.before(waiting, head) then
-      -- Either it could run here once there is room, or no pass has yet said whether we are in its way.
-      if Shape.fits(Shape.parse(other.shape), instance.size) then return false end
-      if Queue.unplanned_above(instance.pool, head.score) then return false end
+    local could_run_here = Shape.fits(Shape.parse(other.shape), instance.size)
+    local waiting = Queue.at(instance.pool, other.shape, could_run_here and verdict.assured or verdict.covered)
+    -- If it could not run here, only a pass can say whether this instance is in its way.
+    if waiting and Queue.before(waiting, head) and (could_run_here or Queue.unplanned_above(instance.pool, head.score)) then
+      return false
     end
   end
   return true

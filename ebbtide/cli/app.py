@@ -1,0 +1,37 @@
+"""The commands, put together."""
+
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli import instances, jobs, pools, services, simulate, stages, submit
+from ebbtide.cli.session import options
+
+app = typer.Typer(
+    help="Gives queued jobs the machines they need, and takes the machines away again.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for module in (submit, jobs, instances, pools, stages, services, simulate):
+    app.add_typer(module.commands)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("ebbtide"))
+        raise typer.Exit
+
+
+@app.callback()
+def _before_the_verb(
+    config: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Default: $EBBTIDE_CONFIG, then ./ebbtide.yaml.")
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    options.config = config
