@@ -1,5 +1,6 @@
 """The command line. Its modules import the rest of Ebbtide only inside commands, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -22,6 +23,9 @@ def _run() -> None:
 
 def main() -> None:
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Users' text may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         _run()
     except KeyboardInterrupt:

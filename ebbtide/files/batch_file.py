@@ -15,7 +15,7 @@ from ebbtide.model.units import quoted
 
 MAX_BATCH_BYTES = 512 * 2**20
 
-_SKIPPED = re.compile(r"(?:\s|#[^\n]*)*+")
+_SKIPPED = re.compile(r"(?:\s|(?:#|//)[^\n]*)*+")
 
 
 @dataclass(frozen=True)

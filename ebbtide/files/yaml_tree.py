@@ -17,6 +17,7 @@ MAX_DEPTH = 32
 ALIAS_ALLOWANCE, ALIAS_FACTOR = 100_000, 100
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_STRAYS = {"\t": "tab", "\xa0": "no-break space", "```": "Markdown fence"}
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -133,7 +134,10 @@ def parse_yaml(text: str, path: str, error: type[BadInput]) -> Any:
         began = cause.context_mark
         context = f" {cause.context} from line {began.line + 1}" if began and began.line + 1 != line else ""
         problem = f"this is not valid YAML ({cause.problem}{context})"
-        raise error(f"{problem}; check the quotes, and indent with spaces", source=f"{path}:{line}") from None
+        nearby = "".join(text.split("\n")[max(0, line - 2) : line])
+        stray = next((name for character, name in _STRAYS.items() if character in nearby), None)
+        fix = f"remove the {stray} here, and indent with spaces" if stray else "check the quotes and the indentation"
+        raise error(f"{problem}; {fix}", source=f"{path}:{line}") from None
     except yaml.YAMLError:
         bad = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, bad.start() if bad else 0) + 1

@@ -93,7 +93,7 @@ def format_size(size: int) -> str:
 def parse_cpu(value: object) -> int:
     """Thousandths of a CPU."""
     text = str(value).strip()
-    match = re.fullmatch(rf"({_NUMBER})(m?)", text)
+    match = re.fullmatch(rf"({_NUMBER}(?:[eE][-+]?[0-9]{{1,2}})?)(m?)", text)
     if not match:
         raise ValueError(f"{quoted(text)} is not a CPU count; write it like 2, 0.5 or 500m")
     millis = math.ceil(Decimal(match[1]) * (1 if match[2] else 1000))

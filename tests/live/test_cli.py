@@ -24,7 +24,7 @@ INSTANCE_FIELDS = "id pool type state reason message provider_id address workdir
 def test_submit_wait_and_look(deployment):
     deployment.up({"instance_types": [LARGE]})
     cli = deployment.cli
-    name = "[bold]x\x1b[31m\n"
+    name = "[bold]x\x1b[31m\né"
     id_ = cli(
         "submit", "--name", name, "-e", "A=1=2", "-l", "team=ml", "--shell", "pwd; echo $A >&2; exit 3"
     ).stdout.strip()
@@ -37,7 +37,7 @@ def test_submit_wait_and_look(deployment):
     assert set(JOB_FIELDS.split()) <= set(job)
     assert (job["name"], job["exit_code"]) == (name, 3)
     assert datetime.fromisoformat(job["submitted_at"]) <= datetime.fromisoformat(job["finished_at"])
-    assert r"[bold]x\x1b[31m\n" in cli("ps", "-a").stdout
+    assert r"[bold]x\x1b[31m\n" in cli("ps", "-a", env={"PYTHONIOENCODING": "ascii"}).stdout
     described = deployment.json("describe", id_)
     assert [event["state"] for event in described["timeline"]] == ["queued", "starting", "running", "failed"]
     assert described["command"].startswith("pwd")

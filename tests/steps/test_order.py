@@ -191,3 +191,19 @@ def test_a_job_whose_launch_is_throttled_is_not_passed_where_it_could_run(rig):
         rig.settle()
         agent.finish(job)
     assert list(agent.jobs) == [urgent]
+
+
+def test_the_worked_example_in_the_docs(rig):
+    rig.configure({"instance_types": [{**SMALL, "price": 0.03}, {**LARGE, "price": 0.14}], "max_cpu": 6})
+    _, agents = rig.start(4)
+    a, b, c, _ = sorted(agents, key=lambda agent: agent.instance)
+    a.finish(*a.jobs)
+    [urgent] = rig.submit(cpu=4, priority=1)
+    rig.settle()
+    backlog = rig.submit(10)
+    assert (rig.why(backlog[0]), rig.instance(a).state) == (("queued", "behind_higher_priority"), "terminated")
+    for agent in (c, b):
+        agent.finish(*agent.jobs)
+    [large] = rig.boot()
+    assert (list(c.jobs), b.jobs, list(large.jobs)) == (backlog[:1], {}, [urgent])
+    assert rig.launched_types() == ["large", *["small"] * 4]

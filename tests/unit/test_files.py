@@ -87,7 +87,7 @@ def test_how_a_configuration_is_saved_changes_nothing(save):
         (POOL + "    max_cpu: 1m", ":2: pools.a.instance_types: no type fits within"),
         (POOL + "    local: {a: b}", ":4: pools.a.local: the local provider has no settings"),
         (POOL + "default_pool: b", ":4: default_pool: unknown pool 'b'"),
-        (POOL + "\tmin_idle: 1", ":4: this is not valid YAML"),
+        (POOL + "\tmin_idle: 1", ":4: this is not valid YAML .*remove the tab"),
         ("pools:\n  a:\n    provider: locl", ":3: pools.a.provider: .*did you mean 'local'"),
         ("pools:\n  a b: {provider: local}", ":2: pools.a b: .*not a valid name"),
         ("pools: [a]", ":1: pools: expected keys with values"),
@@ -123,7 +123,7 @@ def test_the_catalogue_reads_back_as_it_was_published():
     [
         (".yaml", "- command: 'echo é # 1'\n- '[ -d . ]'\n"),
         (".json", '[\n {"command": "echo é # 1"},\n "[ -d . ]"\n]\n'),
-        (".jsonl", '{"command": "echo é # 1"}\n\n{"command": "[ -d . ]"}\n'),
+        (".jsonl", '{"command": "echo é # 1"}\n// note\n{"command": "[ -d . ]"}\n'),
         (".txt", "echo é # 1\n\n[ -d . ]\n"),
     ],
 )

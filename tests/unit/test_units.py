@@ -26,6 +26,7 @@ from ebbtide.model.units import parse_cpu, parse_duration, parse_size
         (parse_cpu, 2, 2000),
         (parse_cpu, 0.1, 100),
         (parse_cpu, "500m", 500),
+        (parse_cpu, "5E-01", 500),
     ],
 )
 def test_values(parse, given, expected):
