@@ -20,7 +20,8 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.backlog
 	$(BIN)/python -m benchmarks.timers
-	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10000/d --duration 5m --seed 1'
+	$(BIN)/python -m benchmarks.ec2
+	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10100/d --duration 5m --seed 1'
 
 install: $(INSTALLED)
 

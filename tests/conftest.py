@@ -11,9 +11,9 @@ from tests.support.deployment import Deployment  # noqa: E402
 from tests.support.rig import Rig  # noqa: E402
 from tests.support.servers import RedisServer  # noqa: E402
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-for name in [name for name in os.environ if name.startswith("EBBTIDE_")]:
+for name in [name for name in os.environ if name.startswith(("EBBTIDE_", "AWS_"))]:
     del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

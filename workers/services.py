@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import signal
 import sys
 import threading
@@ -11,7 +10,8 @@ from typing import Any
 
 from ebbtide.errors import ConfigError, Unreachable
 from ebbtide.files.config_file import Loaded
-from ebbtide.model.config import Flower, split_listen
+from ebbtide.model.addresses import is_loopback, split_listen
+from ebbtide.model.config import Flower
 from ebbtide.model.queues import FAMILIES, queue_name
 from ebbtide.store import Store
 from ebbtide.workers.embedded import using_redis
@@ -29,8 +29,8 @@ def log_to_stderr(role: str) -> None:
 
 
 def check_flower(flower: Flower) -> None:
-    host, _ = split_listen(flower.listen)
-    if not re.fullmatch(r"localhost|::1|127[.0-9]+", host) and not os.environ.get("FLOWER_BASIC_AUTH"):
+    everywhere = split_listen(flower.listen)[0] in ("0.0.0.0", "::")
+    if (everywhere or not is_loopback(f"http://{flower.listen}")) and not os.environ.get("FLOWER_BASIC_AUTH"):
         problem = "off loopback, Flower needs a login; listen on 127.0.0.1, or set FLOWER_BASIC_AUTH=user:password"
         raise ConfigError(problem, ["flower", "listen"])
     bind(flower.listen, "flower.listen").close()
@@ -42,6 +42,8 @@ def _end_with_supervisor() -> None:
 
 
 def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES) -> None:
+    if role == "worker":
+        loaded.check_gateway()
     log_to_stderr(role)
     # Until the service installs its own handler, and again afterwards, so that Redis is released on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

@@ -12,6 +12,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from .ec2 import ReclaimWatch
 from .link import Caller, Link, Reply
 from .processes import descendants, exited_children, signal_each, signal_group
 from .runner import Runner
@@ -58,6 +59,9 @@ class Loop:
             signal.signal(number, self._on_shutdown)
         self._sync = Caller(Link(boot["gateway"], secret), "sync", wake)
         self._watch = Caller(Link(boot["gateway"], secret), "watch", wake)
+
+        self._reclaim = ReclaimWatch(boot["ec2_metadata"], wake) if boot.get("spot") else None
+        self._reclaim_notice = False
 
         self._seq = self._failures = 0
         self._sync_at = self._retry_at = self._watch_at = 0.0
@@ -119,6 +123,8 @@ class Loop:
             # After a failed watch, a nudge may have been missed.
             if watched[1].status != 200 or watched[1].body.get("nudged"):
                 self._sync_at = 0
+        if self._reclaim and self._reclaim.noticed and not self._reclaim_notice:
+            self._reclaim_notice, self._sync_at = True, 0
         if synced := self._sync.receive():
             self._on_sync(*synced)
 
@@ -166,7 +172,12 @@ class Loop:
             pause = math.inf if self._setup.ready else max(0.25, (now - self._joined_at) / 4)
             self._sync_at = now + min(self._heartbeat, pause)
             leaving = "It was shut down." if self._shutdown_at < math.inf else None
-            report = {"seq": self._seq, "attempts": self._runner.reports(), "leaving": leaving}
+            report = {
+                "seq": self._seq,
+                "attempts": self._runner.reports(),
+                "leaving": leaving,
+                "reclaim_notice": self._reclaim_notice,
+            }
             self._sync.send({**self._identity, **self._setup.report(), **report})
             return self._heartbeat
         # A watch answers at once until a sync has cleared the nudge, so it starts only between syncs.

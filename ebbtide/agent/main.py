@@ -9,6 +9,7 @@ import sys
 import time
 from typing import Any
 
+from .ec2 import instance_id
 from .link import Link, Reply
 from .loop import Loop, log, retry_wait
 from .processes import adopt_orphans, keep_files_from_children
@@ -29,11 +30,12 @@ def _save_secret(state_file: str) -> str:
 
 def _join(boot: dict[str, Any], secret: str, run: str, folder: str) -> dict[str, Any] | None:
     link, failures = Link(boot["gateway"], secret), 0
-    request = {name: boot[name] for name in ("launch", "token", "provider_id")}
+    request = {"launch": boot["launch"], "token": boot["token"], "run": run, "workdir": folder}
     deadline = time.monotonic() + (boot["abandon_after"] or math.inf)
     while time.monotonic() < deadline:
         try:
-            reply = link.post("join", {**request, "run": run, "address": link.own_address(), "workdir": folder})
+            provider_id = boot.get("provider_id") or instance_id(boot["ec2_metadata"])
+            reply = link.post("join", {**request, "provider_id": provider_id, "address": link.own_address()})
         except OSError as error:
             reply = Reply(0, {"error": repr(error)})
         if reply.status == 200:

@@ -38,6 +38,7 @@ def _deployment(opened: Session, stack: ExitStack) -> Pulse:
         return lambda: None
     from ebbtide.workers.solo import Solo
 
+    opened.loaded.check_gateway()
     solo = Solo(opened.loaded)
     stack.enter_context(solo.as_run(opened.store))
     return lambda: solo.ensure(opened.store)

@@ -47,6 +47,7 @@ def up() -> None:
     log_to_stderr("up")
     with session() as opened, ExitStack() as stack:
         loaded = opened.loaded
+        loaded.check_gateway()
         if loaded.embedded:
             stack.enter_context(Solo(loaded).as_up())
         bind(loaded.config.gateway.listen, "gateway.listen").close()

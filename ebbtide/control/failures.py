@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping
 
 from ebbtide.model.backoff import Backoff
-from ebbtide.providers.base import ProviderError
+from ebbtide.providers.base import Paced, ProviderError
 from ebbtide.store import Store
 from ebbtide.store.catalogue import PoolContext
 
@@ -40,7 +40,10 @@ class StepFailed(Exception):
 
 
 def raise_for(store: Store, step: str, context: PoolContext, errors: Mapping[str, Exception]) -> None:
-    problems = {item: describe(error) for item, error in errors.items()}
+    """Raises StepFailed, unless the only trouble is our own pacing."""
+    if paced := {item: error.wait for item, error in errors.items() if isinstance(error, Paced)}:
+        store.steps.defer(step, context.name, paced)
+    problems = {item: describe(error) for item, error in errors.items() if item not in paced}
     counts = store.steps.note_failures(step, context.name, problems) if problems else {}
     if counts:
         first = min(counts)

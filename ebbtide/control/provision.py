@@ -7,7 +7,7 @@ from ebbtide.control.failures import describe, raise_for
 from ebbtide.control.runtime import Runtime
 from ebbtide.model.launch import Launch
 from ebbtide.model.units import NEVER
-from ebbtide.providers.base import NotNow, Provider, ProviderError, Refused
+from ebbtide.providers.base import NotNow, Provider, ProviderError, Refused, TryAnother
 from ebbtide.providers.bundle import agent_sha256
 from ebbtide.store import Store
 from ebbtide.store.catalogue import PoolContext
@@ -44,6 +44,9 @@ def _launch(store: Store, provider: Provider, context: PoolContext, launch: Open
     except Refused as error:
         log.warning("pool %s: launch %s was refused: %s", context.name, launch.id, error)
         store.launches.refused(launch, call, *describe(error))
+    except TryAnother as error:
+        log.info("pool %s: launch %s moves on: %s", context.name, launch.id, error)
+        store.launches.revise(launch, call, error.at_most)
     except NotNow:
         if call and not call.after_unknown:
             store.launches.postponed(call)
@@ -66,4 +69,8 @@ def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> di
         "abandon_after": None if pool.abandon_after == NEVER else pool.abandon_after,
     }
     key = f"{launch.id}-{launch.revision}"
-    return provider.prepare(Launch(launch.id, key, context.owner, context.name, type_, launch.count, boot))
+    return provider.prepare(
+        Launch(
+            launch.id, key, context.owner, context.name, type_, launch.count, boot, context.catalogue.gateway.allow_http
+        )
+    )

@@ -25,7 +25,7 @@ class Runtime:
         send: Callable[[Callback], None] = _cannot_send,
     ) -> None:
         self.store = store
-        self.site = Site(host, store.connection.rng, store.sim)
+        self.site = Site(host, store.connection.rng, store.sim, store.limits)
         self.send = send
         self._build = build
         self._providers: dict[str, Provider] = {}

@@ -2,14 +2,19 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 
 from ebbtide.control.failures import StepFailed
+from ebbtide.control.listing import ListingFailed
 from ebbtide.control.provision import provision
+from ebbtide.control.reconcile import reconcile
 from ebbtide.control.runtime import Runtime
 from ebbtide.control.teardown import teardown
 from ebbtide.model.records import InstanceRecord
 from ebbtide.model.status import PoolStatus
 from ebbtide.model.units import NEVER
+
+_LISTING_PERIOD = 5
 
 
 def is_within_reach(runtime: Runtime, pool: PoolStatus) -> bool:
@@ -25,6 +30,7 @@ def await_gone(
 ) -> list[InstanceRecord]:
     """Returns the instances that are left at the timeout. `watch` sees them on each round."""
     store, deadline = runtime.store, time.monotonic() + timeout
+    listed_at: dict[str, float] = {}
     while True:
         left = [each for each in store.instances.get_many(ids) if each.state != "terminated"]
         if not left or time.monotonic() > deadline:
@@ -35,6 +41,11 @@ def await_gone(
         for name, pool in status.pools.items():
             if pool.unserved and is_within_reach(runtime, pool):
                 _stand_in(runtime, name, {each.state for each in left if each.pool == name})
+                # Where the provider cannot confirm an instance, its absence from the listings does.
+                if time.monotonic() > listed_at.setdefault(name, time.monotonic()) + _LISTING_PERIOD:
+                    del listed_at[name]
+                    with suppress(ListingFailed):
+                        reconcile(runtime, name)
         time.sleep(0.1)
 
 

@@ -4,10 +4,11 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide.errors import ConfigError
+from ebbtide.errors import BadInput, ConfigError
 from ebbtide.files.text import read_text
 from ebbtide.home import embedded_url, host_name
 from ebbtide.model.config import Config
+from ebbtide.model.ec2 import check_gateway
 from ebbtide.model.fields import Blank, unknown
 from ebbtide.model.pool import BUILT_IN_PROVIDERS, PROVIDER_GROUP
 
@@ -39,6 +40,17 @@ class Loaded:
     def host(self) -> str:
         return host_name(self.config.redis_url)
 
+    def check_gateway(self) -> None:
+        """Only for processes that launch. A client, or `simulate`, can use the same file with no gateway."""
+        gateway = self.config.gateway
+        endpoint = os.environ.get("AWS_ENDPOINT_URL_EC2") or os.environ.get("AWS_ENDPOINT_URL")
+        try:
+            if any(pool.provider == "ec2" for pool in self.config.pools.values()):
+                check_gateway(gateway.agent_url, gateway.allow_http, endpoint)
+        except BadInput as error:
+            assert self.path
+            raise ConfigError(error.problem, error.field, _where(self.path, _read(self.path), error.field)) from None
+
 
 def load_config(path: str | None = None, **overrides: str | None) -> Loaded:
     """`overrides` beat the environment, which beats the file."""
@@ -59,12 +71,14 @@ def load_config(path: str | None = None, **overrides: str | None) -> Loaded:
         _check_providers(data["pools"])
         return Loaded(Config.parse(data, ConfigError), path and os.path.abspath(path), declares_pools)
     except ConfigError as error:
-        source = origins.get(error.field)
-        if source is None:
-            from ebbtide.files.yaml_tree import line_of
-
-            source = f"{path}:{line_of(tree, error.field)}"
+        source = origins[error.field] if error.field in origins else _where(path, tree, error.field)
         raise ConfigError(error.problem, error.field, source) from None
+
+
+def _where(path: str | None, tree: object, field: tuple[str | int, ...]) -> str:
+    from ebbtide.files.yaml_tree import line_of
+
+    return f"{path}:{line_of(tree, field)}"
 
 
 def _read(path: str) -> dict[str, Any]:

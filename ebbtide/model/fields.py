@@ -7,6 +7,7 @@ from os import PathLike, fspath
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -56,6 +57,15 @@ def _finite_duration(value: object) -> float:
     return seconds
 
 
+def matching(pattern: str, example: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"{units.quoted(text)} has the wrong form; write it like {example}")
+        return text
+
+    return AfterValidator(check)
+
+
 Text = Annotated[str, BeforeValidator(as_text)]
 Name = Annotated[str, BeforeValidator(_name)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
@@ -73,6 +83,7 @@ _EXPECTED = {
     "dict_type": "expected keys with values, like {key: value}",
     "model_type": "expected keys with values, like {key: value}",
     "list_type": "expected a list, like [a, b]",
+    "too_long": "this is too long; shorten it",
     "too_short": "this cannot be empty",
 }
 

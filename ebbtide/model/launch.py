@@ -26,6 +26,8 @@ class Launch:
     count: int
     #: What each agent needs in order to join. It holds the launch's token.
     boot: dict[str, str | float | None]
+    #: Whether the configuration lets instances dial the gateway with no TLS.
+    allow_http: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,14 @@ class Listed:
     age: float
     #: If it no longer works but is not yet cleaned up: what is known of the cause.
     ended: str | None = None
+    #: The provider confirms that nothing is left of it.
+    gone: bool = False
+
+
+@dataclass(frozen=True)
+class Bucket:
+    """A provider's rate limit: it holds `size` tokens, and gains `rate` a second."""
+
+    name: str
+    size: float
+    rate: float

@@ -7,12 +7,17 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from ebbtide.errors import BadInput
+from ebbtide.model.ec2 import Ec2
 from ebbtide.model.fields import Count, Cpu, Duration, Name, Section, Size, Text
 from ebbtide.model.job import JobSettings
 from ebbtide.model.resources import Shape
 from ebbtide.model.sim import Sim
 
-BUILT_IN_PROVIDERS = {"local": "ebbtide.providers.local:LocalProvider", "sim": "ebbtide.providers.sim:SimProvider"}
+BUILT_IN_PROVIDERS = {
+    "local": "ebbtide.providers.local:LocalProvider",
+    "sim": "ebbtide.providers.sim:SimProvider",
+    "ec2": "ebbtide.providers.ec2:Ec2Provider",
+}
 #: The entry point group through which packages add others.
 PROVIDER_GROUP = "ebbtide.providers"
 
@@ -48,6 +53,7 @@ class Pool(Section):
     lost_after: Duration = 120
     abandon_after: Duration = 1800
     kill_grace: Duration = 10
+    ec2: Ec2 | None = None
     #: For a sim pool, and for any pool under `ebbtide simulate`.
     sim: Sim = Field(default_factory=Sim)
     #: The provider's own settings. Users write them under the provider's name.
@@ -55,7 +61,8 @@ class Pool(Section):
 
     @classmethod
     def rearrange(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {"options" if key == data.get("provider") != "sim" else key: value for key, value in data.items()}
+        provider = data.get("provider")
+        return {"options" if key == provider and key not in cls.model_fields else key: data[key] for key in data}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -75,6 +82,10 @@ class Pool(Section):
                 raise BadInput("no instance could work with so little time; use 1s or more", [field])
         if self.kill_grace > 3600:
             raise BadInput("a job that must end cannot be given more than 1h; lower it", ["kill_grace"])
+        if self.provider == "ec2" and not self.ec2:
+            raise BadInput("this is required; add it with a region and an image_id", ["ec2"])
+        if self.ec2 and self.provider not in ("ec2", "sim"):
+            raise BadInput(f"the {self.provider} provider would ignore this; remove it", ["ec2"])
         if self.is_local and self.options:
             raise BadInput("the local provider has no settings of its own; remove them", ["local"])
         return self

@@ -60,6 +60,8 @@ class Sync(BaseModel):
     setup_output: Note | None = None
     setup_error: Note | None = None
     leaving: Note | None = None
+    #: The provider has said that it will take the machine back.
+    reclaim_notice: bool = False
 
 
 class Watch(BaseModel):

@@ -7,7 +7,7 @@ from enum import Enum
 from random import Random
 from typing import Any, Protocol
 
-from ebbtide.model.launch import Launch, Listed, Owner
+from ebbtide.model.launch import Bucket, Launch, Listed, Owner
 from ebbtide.model.pool import Pool
 
 
@@ -23,6 +23,14 @@ class NotNow(ProviderError):
 
 class Throttled(NotNow):
     reason = "provider_throttled"
+
+
+class Paced(NotNow):
+    """Our own rate limiter holds the call back. That is no failure, so nothing backs off."""
+
+    def __init__(self, wait: float) -> None:
+        super().__init__(f"the rate limit allows this call in {wait:.1f}s")
+        self.wait = wait
 
 
 class BadCredentials(NotNow):
@@ -45,6 +53,14 @@ class NoCapacity(Refused):
     reason = "no_capacity"
 
 
+class TryAnother(ProviderError):
+    """Refused as surely as `Refused`, but `prepare` knows another way. That gets a new key."""
+
+    def __init__(self, message: str, at_most: int | None = None) -> None:
+        super().__init__(message)
+        self.at_most = at_most
+
+
 class Teardown(Enum):
     #: Confirmed gone, or never ours.
     GONE = "gone"
@@ -60,6 +76,16 @@ class Ledger(Protocol):
     def remove(self, owners: Mapping[str, Owner]) -> None: ...
 
 
+class Limits(Protocol):
+    """What all workers know of a provider's limits. `scope` is one kind of call in one place."""
+
+    def admit(self, scope: str, costs: Mapping[Bucket, int], caller: str) -> float: ...
+    def refund(self, scope: str, bucket: Bucket, tokens: int) -> None: ...
+    def note_throttled(self, scope: str, caller: str) -> None: ...
+    def note_exhausted(self, names: list[str], seconds: float) -> None: ...
+    def exhausted(self) -> list[str]: ...
+
+
 @dataclass(frozen=True)
 class Site:
     """What a worker lends to its providers."""
@@ -68,6 +94,7 @@ class Site:
     #: Seeded in a simulation.
     rng: Random
     ledger: Ledger
+    limits: Limits
 
 
 class Provider(ABC):

@@ -7,6 +7,7 @@ from ebbtide.store.connection import Connection
 from ebbtide.store.instances import Instances
 from ebbtide.store.jobs import Jobs
 from ebbtide.store.launches import Launches
+from ebbtide.store.limits import Limits
 from ebbtide.store.logs import Logs
 from ebbtide.store.plans import Plans
 from ebbtide.store.pools import Pools
@@ -33,6 +34,7 @@ class Store:
         self.sweeps = Sweeps(connection)
         self.callbacks = Callbacks(connection)
         self.sim = SimLedger(connection)
+        self.limits = Limits(connection)
         self.agents = Agents(connection)
 
     @classmethod

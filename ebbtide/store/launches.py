@@ -12,7 +12,7 @@ class OpenLaunch:
     id: str
     type: str
     count: int
-    #: Goes up when the launch shrinks.
+    #: Goes up whenever its request must change.
     revision: int
     calls: int
     token: str
@@ -40,10 +40,10 @@ class Launches:
         raw = self._connection.run("read_launch", id=id_)
         if raw is None:
             return None
+        count = len(raw["awaited"])
+        count = min(count, raw.get("at_most", count))
         request = json.loads(raw["request"]) if "request" in raw else None
-        return OpenLaunch(
-            id_, raw["type"], len(raw["awaited"]), raw["revision"], raw.get("calls", 0), raw["token"], request
-        )
+        return OpenLaunch(id_, raw["type"], count, raw["revision"], raw.get("calls", 0), raw["token"], request)
 
     def begin(self, launch: OpenLaunch, request: dict[str, Any], place: str) -> Call | None:
         """The call to make: always with the first request that was stored. None if the launch has changed."""
@@ -59,6 +59,11 @@ class Launches:
         """Nothing exists for this launch. Its capacity is released and its type set aside."""
         refusal = {"reason": reason, "message": message}
         self._connection.run("end_launch", id=launch.id, call=call.number if call else launch.calls, refusal=refusal)
+
+    def revise(self, launch: OpenLaunch, call: Call | None, at_most: int | None) -> None:
+        """Nothing exists for this request. The launch is prepared again at once, under a new key."""
+        number = call.number if call else launch.calls
+        self._connection.run("end_launch", id=launch.id, call=number, revise=True, at_most=at_most)
 
     def postponed(self, call: Call) -> None:
         """Nothing exists for this launch yet, so it can be withdrawn until it is tried again."""

@@ -1,5 +1,6 @@
 """The agenda: what provisioning, stages and teardown have to do, and when."""
 
+import math
 from collections.abc import Mapping
 
 from ebbtide.model.units import to_millis
@@ -26,7 +27,9 @@ class Steps:
         return dict(self._connection.run("note_failures", step=step, pool=pool, errors=problems))
 
     def defer(self, step: str, pool: str, waits: Mapping[str, float]) -> None:
-        self._connection.run("defer", step=step, pool=pool, waits={i: int(wait * 1000) for i, wait in waits.items()})
+        self._connection.run(
+            "defer", step=step, pool=pool, waits={i: math.ceil(wait * 1000) for i, wait in waits.items()}
+        )
 
     def fire_timer(self, pool: str, item: str) -> None:
         self._connection.run("fire_timer", pool=pool, item=item)

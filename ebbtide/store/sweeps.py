@@ -34,6 +34,7 @@ def _found(listed: Listed, owner: Owner) -> dict[str, Any]:
         launch=listed.launch,
         age=listed.age,
         ended=listed.ended,
+        gone=listed.gone,
         stray_of=None if listed.owner == owner else listed.owner.store_id,
     )
 
@@ -50,7 +51,7 @@ class Sweeps:
             place=listing.place,
             began=listing.began,
             lag=to_millis(lag),
-            listed=[_found(each, owner) for each in listing.instances if each.owner == owner],
+            listed=[_found(each, owner) for each in listing.instances],
         )
         return dict(changes or {})
 
@@ -61,14 +62,15 @@ class Sweeps:
     def reap(
         self, listing: Listing, owner: Owner, *, by_operator: bool, dry_run: bool, strays_too: bool
     ) -> list[Orphan]:
-        listed = [each for each in listing.instances if strays_too or each.owner == owner]
+        existing = [each for each in listing.instances if not each.gone]
+        listed = [each for each in existing if strays_too or each.owner == owner]
         reply = self._connection.run(
             "reap",
             pool=listing.pool,
             place=listing.place,
             began=listing.began,
             listed=[_found(each, owner) for each in listed],
-            strays=len(listing.instances) - len(listed),
+            strays=len(existing) - len(listed),
             by_operator=by_operator,
             dry_run=dry_run,
         )

@@ -16,6 +16,7 @@ from ebbtide.model.pool import Pool
 from ebbtide.providers.base import Site, Teardown
 from tests.support.cloud import Cloud
 from tests.support.deployment import SMALL
+from tests.support.ec2 import StandIn
 from tests.support.servers import free_port
 from tests.support.waiting import until
 
@@ -30,7 +31,7 @@ def pool(provider):
 def local(deployment, monkeypatch):
     for name in ("EBBTIDE_HOME", "TEST_FOLDER"):
         monkeypatch.setenv(name, deployment.env[name])
-    return providers.build(pool("local"), Site(str(deployment.folder), None, None))
+    return providers.build(pool("local"), Site(str(deployment.folder), None, None, None))
 
 
 @pytest.fixture
@@ -44,7 +45,17 @@ def sim(rig):
     return providers.build(pool("sim"), rig.runtime.site)
 
 
-@pytest.fixture(params=["local", "sim", "cloud"])
+@pytest.fixture
+def ec2(rig, monkeypatch):
+    stand_in = StandIn()
+    for name, value in stand_in.environment.items():
+        monkeypatch.setenv(name, value)
+    yield providers.build(Pool.parse(stand_in.pool(), ConfigError), rig.runtime.site)
+    assert stand_in.region.leftovers() == []
+    stand_in.close()
+
+
+@pytest.fixture(params=["local", "sim", "ec2", "cloud"])
 def provider(request):
     provider = request.getfixturevalue(request.param)
     yield provider
@@ -64,7 +75,7 @@ def remove(provider, owners):
 
 
 def listed(provider):
-    return sorted(each.provider_id for each in provider.listing("prod"))
+    return sorted(each.provider_id for each in provider.listing("prod") if not each.gone)
 
 
 def test_preparing_launches_nothing(provider):

@@ -37,7 +37,7 @@ STEPS = {
 }
 #: What may stay in Redis once every record has expired.
 PERMANENT = {"meta", "catalogue", "settings", "pools", "pool", "rules", "counters"}
-PERMANENT |= {"processes", "hearing", "wakes", "results", "unplanned"}
+PERMANENT |= {"processes", "hearing", "wakes", "results", "unplanned", "limits", "exhausted"}
 
 
 class Rig:
@@ -167,8 +167,7 @@ class Rig:
     def owner(self):
         return self.store.catalogue.context("default").owner
 
-    def close(self):
-        """Whatever the test did, `down` and time must leave nothing behind."""
+    def go_down(self):
         self.cloud.heal()
         self.send = self.sent.append
         self.gateway_works = True
@@ -177,7 +176,11 @@ class Rig:
             assert self.store.sweeps.repair(name) == []
         self.store.jobs.cancel([job.id for job in self.store.jobs.find(finished_too=False)])
         self.store.instances.operate("terminate", self.store.instances.ids())
-        self.advance(1200, step=300)
+        self.advance(1500, step=300)
+
+    def close(self):
+        """Whatever the test did, `down` and time must leave nothing behind."""
+        self.go_down()
         self.advance(16 * 86400, step=8 * 86400)
         owner = self.store.catalogue.context(self.store.pools.names()[0]).owner
         assert [machine for machine in self.cloud.machines.values() if machine.owner == owner] == []

@@ -13,6 +13,7 @@ from ebbtide.files.config_file import load_config
 from ebbtide.model.admission import admit
 
 POOL = "pools:\n  a:\n    provider: local\n"
+EC2 = "pools:\n  a:\n    provider: ec2\n    instance_types: [{name: t3.small, cpu: 2, memory: 2Gi}]\n"
 SAVED_AS = {
     "plain": lambda text: text.encode(),
     "BOM and CRLF": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
@@ -94,6 +95,12 @@ def test_how_a_configuration_is_saved_changes_nothing(save):
         ("\ngateway: {listen: 8470}", ":2: gateway.listen: .*like 127.0.0.1:8470"),
         ("teardown: {backoff: 1h}", ":1: teardown.backoff: this exceeds backoff_max"),
         ("redis_url: redis://host/0?foo=1", ":1: redis_url: option 'foo' cannot be used"),
+        (EC2, ":2: pools.a.ec2: this is required"),
+        (EC2 + "    ec2: {region: eu-west-1}", ":5: pools.a.ec2.image_id: this is required unless"),
+        (EC2 + "    ec2: {region: eu-west-1a, image_id: ami-1}", ":5: pools.a.ec2.region: .*like eu-west-1"),
+        (EC2 + "    ec2:\n      subnet: x", ":6: pools.a.ec2.subnet: .*did you mean 'subnets'"),
+        (EC2 + "    ec2: {region: eu-west-1, tags: {'ebbtide:store': x}}", ":5: .*cannot start with aws: or ebbtide:"),
+        (POOL + "    ec2: {region: eu-west-1, image_id: ami-1}", ":4: pools.a.ec2: the local provider would ignore"),
         ("- a", ":1: expected keys with values"),
         ("deployment: a\n---\ndeployment: b", ":3: a second document"),
         ("\ndeployment: \x01", ":2: .*control character"),

@@ -5,7 +5,7 @@ local listed, changes, elsewhere = {}, {}, 0
 
 for _, found in ipairs(args.listed) do
   local known = call('HEXISTS', key('bound'), Instance.binding(found.launch, found.provider_id)) == 1
-  local instance = Instance.bind(found.launch, found.provider_id)
+  local instance = (known or not found.stray_of) and Instance.bind(found.launch, found.provider_id)
   if instance then
     listed[instance.id] = true
     if not known then changes[instance.id] = 'adopted' end
@@ -13,6 +13,7 @@ for _, found in ipairs(args.listed) do
       Instance.fail(instance, 'instance_ended', found.ended)
       changes[instance.id] = 'ended'
     end
+    if found.gone then Instance.gone(instance) end
   end
 end
 
@@ -23,7 +24,7 @@ for _, id in ipairs(call('SMEMBERS', key('instances', pool))) do
   elseif listed[id] then
     if instance.missed_at then Instance.save(instance) end
     instance.missed_at = nil
-  elseif instance.launched_at and not instance.stray_of and args.began > instance.launched_at + args.lag then
+  elseif instance.launched_at and args.began > instance.launched_at + args.lag then
     if not instance.missed_at then
       instance.missed_at = now
       Instance.save(instance)

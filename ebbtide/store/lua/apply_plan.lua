@@ -53,20 +53,36 @@ for id, plan in pairs(args.instances) do
   end
 end
 
-local launches, requested, retired = {}, {}, {}
+-- Instances join a launch that is still waiting, so that a provider's rate limit makes batches larger, not late.
+local launches = {}
+local function launch_with_room(type_name)
+  local function has_room(launch)
+    return launch and launch.type == type_name and not launch.unsure and not launch.at_most
+      and size_of(launch.awaited) < MAX_BATCH
+  end
+  if has_room(launches[type_name]) then return launches[type_name] end
+  for _, id in ipairs(call('ZRANGE', key('agenda', 'provision', name), 0, -1)) do
+    launches[type_name] = Record.load(key('launch', id))
+    if has_room(launches[type_name]) then
+      Instance.revise_launch(launches[type_name])
+      return launches[type_name]
+    end
+  end
+  local launch = {
+    id = 'la-' .. random_hex(20), token = random_hex(40), pool = name, type = type_name,
+    created_at = now, revision = 0, instances = {}, awaited = {}, seen = {},
+  }
+  launches[type_name] = launch
+  Record.save(key('launch', launch.id), launch)
+  Agenda.add('provision', name, launch.id, now)
+  return launch
+end
+
+local requested, retired = {}, {}
 for _, request in ipairs(args.requests) do
   local needed = still_holds(request.witness)
   if needed and within_caps(request.size) then
-    local launch = launches[request.type]
-    if not launch or #launch.instances == MAX_BATCH then
-      launch = {
-        id = 'la-' .. random_hex(20), token = random_hex(40), pool = name, type = request.type,
-        created_at = now, revision = 0, instances = {}, awaited = {},
-      }
-      launches[request.type] = launch
-      Record.save(key('launch', launch.id), launch)
-      Agenda.add('provision', name, launch.id, now)
-    end
+    local launch = launch_with_room(request.type)
     local fields = { type = request.type, size = request.size, price = request.price, launch = launch.id }
     if request.size.gpus > 0 then fields.devices = devices_for(request.size.gpus) end
     local instance = request.witness

@@ -1,4 +1,4 @@
--- Records the provider's answer: the `provider_ids` that it launched, a `refusal`, or "not now" (neither).
+-- Records the provider's answer: the `provider_ids` that it launched, a `refusal`, `revise`, or "not now" (none).
 local launch = Record.load(key('launch', args.id))
 if not launch then return end
 local pool = launch.pool
@@ -34,9 +34,13 @@ if args.refusal then
 end
 
 launch.unsure = nil
+if args.revise then
+  Instance.revise_launch(launch)
+  launch.at_most = args.at_most or launch.at_most
+  Agenda.add('provision', pool, launch.id, now)
+end
 Record.save(key('launch', launch.id), launch)
 for _, id in ipairs(launch.instances) do
   local instance = Instance.get(id)
   if instance and instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end
 end
-Agenda.wake('schedule', pool)

@@ -54,6 +54,7 @@ for attempt_id, attempt in pairs(instance.attempts) do
   end
 end
 
+if args.reclaim_notice then Instance.drain(instance, 'reclaimed', 'The provider is about to take it back.') end
 if args.leaving then Instance.fail(instance, 'shut_down', args.leaving) end
 if Instance.is_leaving(instance) then return { leave = true } end
 if instance.ready and instance.state ~= 'held' then

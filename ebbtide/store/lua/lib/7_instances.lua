@@ -119,6 +119,12 @@ function Instance.abandon_launch(launch, reason, message)
   Agenda.remove('provision', launch.pool, launch.id)
 end
 
+-- Only while it is certain that nothing was launched. A changed request needs a new idempotency key.
+function Instance.revise_launch(launch)
+  launch.request, launch.revision = nil, launch.revision + 1
+  Record.save(key('launch', launch.id), launch)
+end
+
 function Instance.retire(instance, reason, message)
   if Instance.is_leaving(instance) then return end
   if instance.state == 'requested' then
@@ -127,8 +133,7 @@ function Instance.retire(instance, reason, message)
       instance.doom = instance.doom or { reason = reason, message = message }
       return Instance.save(instance)
     end
-    -- Nothing was launched, so the launch can shrink. A changed request needs a new idempotency key.
-    launch.request, launch.revision = nil, launch.revision + 1
+    Instance.revise_launch(launch)
     return Instance.gone(instance, reason, message)
   end
   instance.held_until = nil
@@ -160,11 +165,15 @@ function Instance.bind(launch_id, provider_id)
   local bound = call('HGET', key('bound'), binding)
   if bound then return Instance.get(bound) end
   local launch = Record.load(key('launch', launch_id))
-  for _, id in ipairs(launch and launch.instances or {}) do
+  -- One that has had a record, and has ended since, must not take another's.
+  if not launch or launch.seen[provider_id] then return nil end
+  for _, id in ipairs(launch.instances) do
     local instance = Instance.get(id)
     if instance and instance.state == 'requested' then
       instance.provider_id, instance.place, instance.launched_at = provider_id, launch.place, now
       call('HSET', key('bound'), binding, id)
+      launch.seen[provider_id] = true
+      Record.save(key('launch', launch_id), launch)
       Instance.move(instance, 'booting', 'launched', 'The provider launched it as ' .. provider_id .. '.')
       Pool.recover(instance.pool, instance.type, { provider_quota = true, no_capacity = true, launch_failed = true })
       if instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end

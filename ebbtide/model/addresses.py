@@ -1,0 +1,74 @@
+"""Addresses and URLs in the configuration."""
+
+import ipaddress
+import re
+from typing import Annotated
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator
+
+from ebbtide.model.fields import Text
+from ebbtide.model.units import quoted
+
+
+def is_loopback(url: str) -> bool:
+    """Whether the URL names the machine that dials it. Nothing is looked up."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost") or bool(re.fullmatch(r"127(\.[0-9]+)*", host))
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
+
+
+def split_listen(listen: str) -> tuple[str, int]:
+    match = re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", listen)
+    if not match or not 0 < int(match[2]) < 65536:
+        raise ValueError(f"{quoted(listen)} is not an address to listen on; write it like 127.0.0.1:8470")
+    return match[1].strip("[]"), int(match[2])
+
+
+def _listen(listen: str) -> str:
+    split_listen(listen)
+    return listen
+
+
+def _has_host(url: str, schemes: tuple[str, ...]) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in schemes and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _http_url(url: str) -> str:
+    if not _has_host(url, ("http", "https")):
+        raise ValueError(f"{quoted(url)} is not an HTTP URL; write it like https://ebbtide.internal")
+    return url.rstrip("/")
+
+
+def _redis_url(url: str) -> str:
+    # The value stays out of the message, since it may hold a password.
+    on_network = _has_host(url, ("redis", "rediss")) and re.fullmatch("/?[0-9]*", urlsplit(url).path)
+    if not on_network and not url.startswith("unix:///"):
+        raise ValueError(
+            "this is not a Redis URL; write it like redis://:password@host:6379/0 or unix:///path/redis.sock, "
+            "and percent-encode special characters in the password"
+        )
+    for name, value in parse_qsl(urlsplit(url).query):
+        if not (name.startswith("ssl_") and url.startswith("rediss:")) and not (name == "db" and value.isdecimal()):
+            raise ValueError(f"option {quoted(name)} cannot be used here; keep only db=N and, with rediss://, ssl_*")
+    return url
+
+
+def _broker_url(url: str) -> str:
+    if not re.match(r"[a-z0-9+]+://", url):
+        raise ValueError("this is not a broker's URL; write it like amqp://user:password@host// or redis://host/0")
+    return url
+
+
+Listen = Annotated[Text, AfterValidator(_listen)]
+HttpUrl = Annotated[Text, AfterValidator(_http_url)]
+RedisUrl = Annotated[Text, AfterValidator(_redis_url)]
+BrokerUrl = Annotated[Text, AfterValidator(_broker_url)]

@@ -1,0 +1,58 @@
+"""The settings of an EC2 pool."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from ebbtide.errors import BadInput
+from ebbtide.model.addresses import is_loopback
+from ebbtide.model.fields import Section, Size, Text, matching
+
+TAG_PREFIX = "ebbtide:"
+_METADATA = "http://169.254.169.254"
+
+
+def _tag_key(key: str) -> str:
+    if not 0 < len(key) <= 127 or key.startswith(("aws:", TAG_PREFIX)):
+        raise ValueError(f"a tag's key has 1 to 127 characters, and cannot start with aws: or {TAG_PREFIX}")
+    return key
+
+
+class Ec2(Section):
+    region: Annotated[Text, matching(r"[a-z]+(-[a-z]+)+-[0-9]+", "eu-west-1")]
+    image_id: Annotated[Text, matching(r"ami-\w+", "ami-0123456789abcdef0")] | None = None
+    subnets: list[Annotated[Text, matching(r"subnet-\w+", "subnet-0123abcd")]] = Field(default_factory=list)
+    market: Literal["on-demand", "spot", "spot-first"] = "on-demand"
+    security_groups: list[Annotated[Text, matching(r"sg-\w+", "sg-0123abcd")]] = Field(default_factory=list)
+    instance_profile: Text | None = None
+    launch_template: Text | None = None
+    key_name: Text | None = None
+    disk: Size | None = None
+    #: EC2 allows 50, and five are ours.
+    tags: Annotated[
+        dict[Annotated[Text, AfterValidator(_tag_key)], Annotated[Text, Field(max_length=256)]], Field(max_length=45)
+    ] = Field(default_factory=dict)
+    profile: Text | None = None
+    metadata_endpoint: Annotated[Text, matching(r"http://[][\w.:-]+", _METADATA)] = _METADATA
+    folder: Annotated[Text, matching(r"/[\w./-]+", "/var/lib/ebbtide")] = "/var/lib/ebbtide"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.image_id and not self.launch_template:
+            raise BadInput("this is required unless a launch_template names the image; add it", ["image_id"])
+        return self
+
+
+def check_gateway(url: str, allow_http: bool, ec2_endpoint: str | None) -> None:
+    """Judges from the text alone whether EC2 instances can safely dial the URL."""
+    if is_loopback(url):
+        if not (ec2_endpoint and is_loopback(ec2_endpoint)):
+            problem = (
+                f"EC2 instances cannot reach {url}; set it to an address that they can, like https://ebbtide.internal"
+            )
+            raise BadInput(problem, ["gateway", "url"])
+    elif url.startswith("http:") and not allow_http:
+        problem = (
+            "plain HTTP exposes jobs and their `env`; use https, or on a trusted network set gateway.allow_http: true"
+        )
+        raise BadInput(problem, ["gateway", "url"])

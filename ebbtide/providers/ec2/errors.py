@@ -1,0 +1,76 @@
+"""Turns EC2's error codes into the errors that name a response."""
+
+from ebbtide.providers.base import BadCredentials, NoCapacity, OverQuota, ProviderError, Refused, Throttled
+
+_THROTTLED = {"RequestLimitExceeded", "EC2ThrottledException", "Throttling", "ThrottlingException", "RequestThrottled"}
+_QUOTA = {
+    "VcpuLimitExceeded",
+    "InstanceLimitExceeded",
+    "MaxSpotInstanceCountExceeded",
+    "VolumeLimitExceeded",
+    "MaxIOPSLimitExceeded",
+    "ResourceLimitExceeded",
+    "ResourceCountExceeded",
+}
+_NO_CAPACITY = {"ReservationCapacityExceeded", "SpotMaxPriceTooLow", "Unsupported"}
+_CREDENTIALS = {
+    "AuthFailure",
+    "InvalidClientTokenId",
+    "SignatureDoesNotMatch",
+    "RequestExpired",
+    "ExpiredToken",
+    "OptInRequired",
+    "PendingVerification",
+    "Blocked",
+}
+
+#: The setting to name, by a part of the code or the message. The first that matches counts.
+_SETTINGS = {
+    "launchtemplate": "ec2.launch_template",
+    "amiid": "ec2.image_id",
+    "subnet": "ec2.subnets",
+    "vpcid": "ec2.subnets",
+    "group": "ec2.security_groups",
+    "keypair": "ec2.key_name",
+    "instanceprofile": "ec2.instance_profile",
+    "blockdevice": "ec2.disk",
+    "taglimit": "ec2.tags",
+    "instancetype": "instance_types",
+    "architecture": "ec2.image_id and instance_types",
+}
+
+CHECK_CREDENTIALS = "Check the worker's AWS credentials, its clock, and ec2.profile."
+
+
+class Ec2Error(Exception):
+    """An answer from EC2. What it means depends on the call."""
+
+    def __init__(self, action: str, code: str, message: str, status: int) -> None:
+        super().__init__(f"{action} gave {code}: {message.rstrip('.')}.")
+        self.code, self.message, self.status = code, message, status
+
+    @property
+    def is_throttling(self) -> bool:
+        return self.code in _THROTTLED
+
+    def response(self) -> ProviderError:
+        code = self.code
+        if self.is_throttling:
+            return Throttled(str(self))
+        if code in ("UnauthorizedOperation", "AccessDenied"):
+            return BadCredentials(
+                f"{self} Allow it in the worker's IAM policy; deploy/iam-policy.json has what is needed."
+            )
+        if code in _CREDENTIALS:
+            return BadCredentials(f"{self} {CHECK_CREDENTIALS}")
+        if code in _QUOTA:
+            return OverQuota(f"{self} Raise the quota in Service Quotas, or lower the pool's caps.")
+        # These come as HTTP 500, so they must be told apart before the rule below.
+        if code.startswith("Insufficient") or code in _NO_CAPACITY:
+            return NoCapacity(f"{self} More ec2.subnets or instance_types would give it more to try.")
+        # A reply that a proxy made up has no code of EC2's.
+        if self.status >= 500 or self.status == 408 or code.startswith("Idempotent") or not code[:1].isalpha():
+            return ProviderError(str(self))
+        text = (code + self.message).lower().replace(" ", "")
+        setting = next((setting for part, setting in _SETTINGS.items() if part in text), "the pool's ec2 settings")
+        return Refused(f"{self} Check {setting}.")

@@ -1,0 +1,90 @@
+"""Builds the parameters of RunInstances."""
+
+import math
+from typing import Any, NamedTuple
+
+from ebbtide.model.ec2 import TAG_PREFIX, Ec2
+from ebbtide.model.launch import Launch
+from ebbtide.providers.base import Refused
+from ebbtide.providers.ec2.api import Api
+from ebbtide.providers.ec2.user_data import user_data
+
+
+class Placement(NamedTuple):
+    market: str
+    #: None is the default network, or the launch template's.
+    subnet: str | None
+
+
+def placements(settings: Ec2) -> list[Placement]:
+    """In the order in which they are tried."""
+    markets = ["spot", "on-demand"] if settings.market == "spot-first" else [settings.market]
+    subnets: list[str | None] = [*settings.subnets] or [None]
+    return [Placement(market, subnet) for market in markets for subnet in subnets]
+
+
+def machine_parameters(api: Api, settings: Ec2) -> dict[str, Any]:
+    """The image, the template and the disks. Either of the first two could keep a volume after termination."""
+    parameters: dict[str, Any] = {}
+    template: dict[str, Any] = {}
+    if name := settings.launch_template:
+        reference = {"LaunchTemplateId" if name.startswith("lt-") else "LaunchTemplateName": name}
+        reply = api.call("DescribeLaunchTemplateVersions", {**reference, "Versions": ["$Default"]})
+        [version] = reply["LaunchTemplateVersions"]
+        # By number, so that a replay means the same.
+        parameters["LaunchTemplate"] = {**reference, "Version": str(version["VersionNumber"])}
+        template = version["LaunchTemplateData"]
+    image_id = settings.image_id or template.get("ImageId")
+    images = api.call("DescribeImages", {"ImageIds": [image_id]})["Images"] if image_id else []
+    if not images:
+        raise Refused(f"this account sees no image {image_id} in {settings.region}. Check ec2.image_id.")
+    [image] = images
+    disks = [each["DeviceName"] for each in image.get("BlockDeviceMappings", ()) if "Ebs" in each]
+    mappings: dict[str, dict[str, Any]] = {device: {"Ebs": {}} for device in disks}
+    mappings |= {each["DeviceName"]: each for each in template.get("BlockDeviceMappings", ())}
+    for device, mapping in mappings.items():
+        mapping["DeviceName"] = device
+        if "Ebs" in mapping:
+            mapping["Ebs"]["DeleteOnTermination"] = True
+            if settings.disk and device == image.get("RootDeviceName"):
+                mapping["Ebs"]["VolumeSize"] = math.ceil(settings.disk / 2**30)
+    return {**parameters, "ImageId": image_id, "BlockDeviceMappings": list(mappings.values())}
+
+
+def launch_parameters(launch: Launch, settings: Ec2, placement: Placement) -> dict[str, Any]:
+    spot = placement.market == "spot"
+    ours = {
+        "deployment": launch.owner.deployment,
+        "store": launch.owner.store_id,
+        "pool": launch.pool,
+        "launch": launch.id,
+    }
+    tags = {"Name": f"ebbtide {launch.owner.deployment} {launch.pool}", **settings.tags}
+    tags |= {TAG_PREFIX + name: value for name, value in ours.items()}
+    tagged = ["instance", "volume", "network-interface", *(["spot-instances-request"] if spot else [])]
+    profile = settings.instance_profile
+    parameters = {
+        "ClientToken": launch.key,
+        "InstanceType": launch.type.name,
+        "MinCount": 1,
+        "MaxCount": launch.count,
+        "UserData": user_data(
+            {**launch.boot, "ec2_metadata": settings.metadata_endpoint, "spot": spot}, settings.folder
+        ),
+        "InstanceInitiatedShutdownBehavior": "terminate",
+        "MetadataOptions": {"HttpTokens": "required", "HttpEndpoint": "enabled"},
+        "TagSpecifications": [
+            {"ResourceType": kind, "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}
+            for kind in tagged
+        ],
+        "SubnetId": placement.subnet,
+        "SecurityGroupIds": settings.security_groups,
+        "KeyName": settings.key_name,
+        "IamInstanceProfile": profile and {"Arn" if profile.startswith("arn:") else "Name": profile},
+        "InstanceMarketOptions": spot
+        and {
+            "MarketType": "spot",
+            "SpotOptions": {"SpotInstanceType": "one-time", "InstanceInterruptionBehavior": "terminate"},
+        },
+    }
+    return {name: value for name, value in parameters.items() if value}
