@@ -18,9 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.backlog
-	$(BIN)/python -m benchmarks.timers
-	$(BIN)/python -m benchmarks.ec2
+	for name in jobs backlog timers ec2; do $(BIN)/python -m benchmarks.$$name || exit; done
 	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10100/d --duration 5m --seed 1'
 
 install: $(INSTALLED)

@@ -1,12 +1,9 @@
 """1,000 one-instance jobs on the EC2 stand-in, with the documented rate limits enforced and booting off."""
 
-import io
-import tempfile
 import time
-from contextlib import redirect_stdout
-from pathlib import Path
+from contextlib import closing
 
-from tests.support.deployment import Deployment
+from benchmarks.measuring import temporary_deployment
 from tests.support.ec2 import StandIn
 from tests.support.waiting import until
 
@@ -14,27 +11,21 @@ JOBS = 1000
 
 
 def measure(name: str, submit) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        deployment, stand_in = Deployment(Path(folder)), StandIn()
+    with closing(StandIn()) as stand_in, temporary_deployment() as deployment:
         region = stand_in.region
-        try:
-            deployment.env |= stand_in.environment
-            client = deployment.up(stand_in.pool() | {"max_instances": 2 * JOBS}, sweeps={})
-            began = time.monotonic()
-            submit(client)
-            until(lambda: deployment.pool()["by_state"]["booting"] >= JOBS)
-            launched = time.monotonic()
-            deployment.cli("down", "-y", "default")
-            print(
-                f"{name}: {len(region.instances)} instances in {launched - began:.1f} s and "
-                f"{region.count('RunInstances')} calls; down took {time.monotonic() - launched:.1f} s and "
-                f"{region.count('TerminateInstances')} terminate calls; "
-                f"{region.throttled} calls throttled, {len(region.leftovers())} left"
-            )
-        finally:
-            with redirect_stdout(io.StringIO()):
-                deployment.close()
-            stand_in.close()
+        deployment.env |= stand_in.environment
+        client = deployment.up(stand_in.pool() | {"max_instances": 2 * JOBS}, sweeps={})
+        began = time.monotonic()
+        submit(client)
+        until(lambda: deployment.pool()["by_state"]["booting"] >= JOBS)
+        launched = time.monotonic()
+        deployment.cli("down", "-y", "default")
+        print(
+            f"{name}: {len(region.instances)} instances in {launched - began:.1f} s and "
+            f"{region.count('RunInstances')} calls; down took {time.monotonic() - launched:.1f} s and "
+            f"{region.count('TerminateInstances')} terminate calls; "
+            f"{region.throttled} calls throttled, {len(region.leftovers())} left"
+        )
 
 
 if __name__ == "__main__":

@@ -1,10 +1,16 @@
 """What the benchmarks share."""
 
+import io
 import statistics
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 
 from ebbtide.client.submitting import prepare, send
 from ebbtide.store import Store
+from tests.support.deployment import Deployment
 
 
 def interleaved(actions: dict, rounds: int = 200) -> dict:
@@ -20,3 +26,15 @@ def interleaved(actions: dict, rounds: int = 200) -> dict:
 
 def submit(store: Store, jobs) -> list[str]:
     return [id_ for ids in send(store, prepare(store, jobs)) for id_ in ids]
+
+
+@contextmanager
+def temporary_deployment() -> Iterator[Deployment]:
+    with tempfile.TemporaryDirectory() as folder:
+        deployment = Deployment(Path(folder))
+        try:
+            yield deployment
+        finally:
+            # It prints the services' logs, which only a failed test needs.
+            with redirect_stdout(io.StringIO()):
+                deployment.close()
