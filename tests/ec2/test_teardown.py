@@ -113,7 +113,10 @@ def test_an_orphan_is_reaped_once_and_a_stray_is_left(rig, ec2):
     orphan, stray = launch(rig, ec2, 2)
     rig.store.instances.operate("forget", rig.store.instances.ids())
     store_id, stray.tags["ebbtide:store"] = stray.tags["ebbtide:store"], "another"
-    rig.advance(400, step=10)
+    # The stand-in's clock is weeks from this host's, and only its own gives the right age.
+    rig.advance(110, step=10)
+    assert ec2.region.alive() == [orphan, stray]
+    rig.advance(290, step=10)
     assert ec2.region.alive() == [stray]
     assert [each.provider_id for each in rig.instances() if each.reason == "orphan"] == [orphan.id]
     stray.tags["ebbtide:store"] = store_id

@@ -184,3 +184,17 @@ def test_after_redis_is_emptied_old_instances_are_strays(deployment):
     assert stray in deployment.agents()
     assert [row["action"] for row in deployment.json("reap", "--strays")] == ["removed"]
     assert len(deployment.agents()) == 1
+
+
+@pytest.mark.parametrize("skew", [600, -600])
+def test_a_control_plane_whose_clock_is_ten_minutes_off_times_nothing_out_early(deployment, skew):
+    (deployment.folder / "sitecustomize.py").write_text(
+        f"import time\ntime.time = lambda now=time.time: now() + {skew}"
+    )
+    deployment.env["PYTHONPATH"] = str(deployment.folder)
+    pool = {"setup": "sleep 1.5", "boot_timeout": "5m", "lost_after": "5m", "idle_timeout": "2s"}
+    record = deployment.up(pool, sweeps={"reap": "500ms"}).submit(["sleep", "1.5"], timeout="5m").wait(60)
+    deployment.await_empty_pool()
+    [instance] = deployment.instances()
+    assert (record.state, record.attempts, instance.reason) == ("succeeded", 1, "idle_timeout")
+    assert (instance.terminated_at - record.finished_at).total_seconds() >= 2

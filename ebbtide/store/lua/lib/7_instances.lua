@@ -69,22 +69,6 @@ function Instance.release(instance, attempt_id)
   return (job.state == 'starting' or job.state == 'running') and job or nil
 end
 
-function Instance.binding(launch_id, provider_id)
-  return launch_id .. '/' .. provider_id
-end
-
--- A launch, and its token, last until each of its instances has joined or is leaving.
-function Instance.leave_launch(instance)
-  local launch = instance.launch and Record.load(key('launch', instance.launch))
-  if not launch or not launch.awaited[instance.id] then return end
-  launch.awaited[instance.id] = nil
-  Record.save(key('launch', launch.id), launch)
-  if next(launch.awaited) == nil then
-    Record.delete(key('launch', launch.id))
-    Agenda.remove('provision', launch.pool, launch.id)
-  end
-end
-
 local function lost_message(instance)
   return 'Instance ' .. instance.id .. ' was lost: ' .. instance.message
 end
@@ -108,21 +92,6 @@ function Instance.gone(instance, reason, message)
   call('ZADD', key('terminated'), now, instance.id)
   Agenda.remove('teardown', instance.pool, instance.id)
   Agenda.wake('schedule', instance.pool)
-end
-
--- Ends the records of a launch that no instance is bound to.
-function Instance.abandon_launch(launch, reason, message)
-  for _, id in ipairs(launch.instances) do
-    local instance = Instance.get(id)
-    if instance and instance.state == 'requested' then Instance.gone(instance, reason, message) end
-  end
-  Agenda.remove('provision', launch.pool, launch.id)
-end
-
--- Only while it is certain that nothing was launched. A changed request needs a new idempotency key.
-function Instance.revise_launch(launch)
-  launch.request, launch.revision = nil, launch.revision + 1
-  Record.save(key('launch', launch.id), launch)
 end
 
 function Instance.retire(instance, reason, message)
@@ -157,96 +126,4 @@ function Instance.fail(instance, reason, message)
     Pool.set_back(instance.pool, instance.type, instance.created_at, 'boot_failed', summary)
   end
   Instance.retire(instance, reason, message)
-end
-
--- Gives a provider's instance its record: the one it already has, or the launch's first unbound one.
-function Instance.bind(launch_id, provider_id)
-  local binding = Instance.binding(launch_id, provider_id)
-  local bound = call('HGET', key('bound'), binding)
-  if bound then return Instance.get(bound) end
-  local launch = Record.load(key('launch', launch_id))
-  -- One that has had a record, and has ended since, must not take another's.
-  if not launch or launch.seen[provider_id] then return nil end
-  for _, id in ipairs(launch.instances) do
-    local instance = Instance.get(id)
-    if instance and instance.state == 'requested' then
-      instance.provider_id, instance.place, instance.launched_at = provider_id, launch.place, now
-      call('HSET', key('bound'), binding, id)
-      launch.seen[provider_id] = true
-      Record.save(key('launch', launch_id), launch)
-      Instance.move(instance, 'booting', 'launched', 'The provider launched it as ' .. provider_id .. '.')
-      Pool.recover(instance.pool, instance.type, { provider_quota = true, no_capacity = true, launch_failed = true })
-      if instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end
-      return instance
-    end
-  end
-end
-
-function Instance.get_ready(instance)
-  instance.ready, instance.setup_output = true, nil
-  Pool.recover(instance.pool, instance.type, { boot_failed = true })
-end
-
-function Instance.hold(instance, duration, reason, message)
-  if instance.state == 'held' then
-    note('instance', instance, reason, message)
-  else
-    Instance.move(instance, 'held', reason, message)
-  end
-  instance.held_for, instance.held_until = duration, nil
-  if instance.timers and instance.timers.hold_end then Timer.remove('instance', instance, 'hold_end') end
-  if duration ~= NEVER then
-    instance.held_until = now + duration
-    Timer.set('instance', instance, 'hold_end', instance.held_until)
-  end
-  Agenda.wake('schedule', instance.pool)
-end
-
--- Puts a working instance into the state that its attempts call for.
-function Instance.settle(instance, reason, message)
-  local pool, state = instance.pool, next(instance.attempts) and 'busy' or 'idle'
-  if state ~= instance.state then
-    local first = instance.state == 'booting'
-    if not reason then
-      reason = first and 'ready' or state == 'busy' and 'job_started' or 'jobs_finished'
-      message = first and 'The agent is ready.' or state == 'busy' and 'It took a job.' or 'It has no job to run.'
-    end
-    Instance.move(instance, state, reason, message)
-    if (state == 'idle' and not Queue.is_empty(pool)) or Pool.limit(pool, 'min_idle') > 0 then
-      Agenda.wake('schedule', pool)
-    end
-  end
-  local spent = Instance.starts_left(instance) == 0
-  if state == 'idle' and instance.drain then
-    return Instance.retire(instance, instance.drain.reason, instance.drain.message)
-  elseif state == 'idle' and spent then
-    return Instance.retire(instance, 'used_up', 'It has run max_jobs_per_instance jobs.')
-  end
-  local free = Instance.free(instance).cpu
-  if free > 0 and not instance.drain and not spent then
-    call('ZADD', key('vacant', pool), free, instance.id)
-  else
-    call('ZREM', key('vacant', pool), instance.id)
-  end
-end
-
-function Instance.end_hold(instance, reason, message)
-  instance.held_for, instance.held_until = nil, nil
-  if instance.ready then
-    Instance.settle(instance, reason, message)
-  else
-    Instance.move(instance, 'booting', reason, message)
-  end
-  nudge(instance.id)
-  Agenda.wake('schedule', instance.pool)
-end
-
--- It takes no more jobs, and is torn down once it has none.
-function Instance.drain(instance, reason, message)
-  if instance.drain or Instance.is_leaving(instance) then return end
-  if instance.state ~= 'busy' and instance.state ~= 'held' then return Instance.retire(instance, reason, message) end
-  instance.drain = { reason = reason, message = message }
-  note('instance', instance, 'draining', message)
-  call('ZREM', key('vacant', instance.pool), instance.id)
-  Agenda.wake('schedule', instance.pool)
 end
