@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,6 +70,7 @@ def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES) -
 
 def _run_celery(role: str, loaded: Loaded, families: Sequence[str]) -> None:
     from celery import signals
+    from celery.exceptions import SecurityWarning
 
     from ebbtide.workers.celery_app import EbbtideApp
 
@@ -86,6 +88,9 @@ def _run_celery(role: str, loaded: Loaded, families: Sequence[str]) -> None:
         app.start(["--quiet", "flower", f"--address={host}", f"--port={port}", "--logging=warning"])
     else:
         log.info("serving %s", ", ".join(families))
+        if os.geteuid() == 0:
+            warnings.simplefilter("ignore", SecurityWarning)
+            log.warning("running as root, and so will the jobs of local pools")
         # Mingle and gossip add a second to the start, and the workers share nothing but the store.
         worker = app.Worker(
             hostname=app.presence.process.id,

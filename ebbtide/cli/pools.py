@@ -29,10 +29,11 @@ def status(as_json: AsJson = False) -> None:
     pools = found["pools"]
     table(("POOL", *map(str.upper, _GAUGES)), ((name, *(each[g] for g in _GAUGES)) for name, each in pools.items()))
     remarks = [problem["message"] for problem in found["problems"]]
+    told = {problem["reason"] for problem in found["problems"]}
     for name, each in pools.items():
         remarks += [f"{name}: paused"] if each["paused"] else []
         remarks += [f"{name}: {limit} is overridden to {value}" for limit, value in each["overrides"].items()]
-        remarks += [f"{name}: {p['message']}" for p in each["problems"] if p not in found["problems"]]
+        remarks += [f"{name}: {p['message']}" for p in each["problems"] if p["reason"] not in told]
     if remarks:
         print("\n" + "\n".join(map(paragraph, remarks)))
 
