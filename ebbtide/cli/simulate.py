@@ -32,7 +32,7 @@ def simulate(
     distribution: Annotated[
         str | None, typer.Option(help="Of that time: exponential (the default), fixed, uniform or lognormal.")
     ] = None,
-    pool: Annotated[str | None, typer.Option(help="Their pool.")] = None,
+    pool: Annotated[str | None, typer.Option(help="Their pool. It replaces a file's.")] = None,
     cpu: Annotated[str | None, typer.Option(help="What each needs.")] = None,
     memory: Annotated[str | None, typer.Option(help="What each needs.")] = None,
     gpus: Annotated[str | None, typer.Option(help="What each needs.")] = None,
@@ -48,9 +48,9 @@ def simulate(
 
     needs = {"pool": pool, "cpu": cpu, "memory": memory, "gpus": gpus}
     if workload is not None:
-        if any(value is not None for value in (rate, length, mean, distribution, *needs.values())):
+        if any(value is not None for value in (rate, length, mean, distribution, cpu, memory, gpus)):
             raise BadInput("the file describes the jobs; leave out --rate and the options that go with it")
-        jobs = from_file(workload)
+        jobs = from_file(workload, pool)
     elif rate is not None and mean is not None:
         times = duration(length or "1d", "--for"), duration(mean, "--duration")
         jobs = at_rate(parse_rate(rate), *times, distribution or "exponential", needs, seed)

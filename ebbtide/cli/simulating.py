@@ -88,6 +88,11 @@ def run_simulations(
         }
         for name, world in worlds.items():
             _run(name, world, len(workload.jobs), horizon)
+        # Warm instances cost money after the last job too, so all are billed for the same time.
+        end = max(world.now for world in worlds.values())
+        for world in worlds.values():
+            if not world.reached_horizon:
+                world.run(end, at_least=end)
         results = [{"config": name, **report(world)} for name, world in worlds.items()]
     if as_json:
         print_json(results)

@@ -11,7 +11,7 @@ from ebbtide.providers.base import NotNow, Provider, ProviderError, Refused, Try
 from ebbtide.providers.bundle import agent_sha256
 from ebbtide.store import Store
 from ebbtide.store.catalogue import PoolContext
-from ebbtide.store.launches import OpenLaunch
+from ebbtide.store.launches import Call, OpenLaunch
 
 log = logging.getLogger(__name__)
 
@@ -38,22 +38,32 @@ def _launch(store: Store, provider: Provider, context: PoolContext, launch: Open
         if call.place != provider.place:
             message = f"it was begun in {call.place}, and the pool now uses {provider.place}; restore its settings"
             raise ProviderError(message) if call.after_unknown else Refused(message)
-        provider_ids = provider.launch(call.request)
+        provider_ids = (provider.replay if call.after_unknown else provider.launch)(call.request)
         if not provider_ids:
             raise Refused("the provider launched nothing and gave no reason")
-    except Refused as error:
-        log.warning("pool %s: launch %s was refused: %s", context.name, launch.id, error)
-        store.launches.refused(launch, call, *describe(error))
-    except TryAnother as error:
-        log.info("pool %s: launch %s moves on: %s", context.name, launch.id, error)
-        store.launches.revise(launch, call, error.at_most)
+    except (Refused, TryAnother) as error:
+        if call and call.follows_unknown_within(provider.listing_lag):
+            # What the earlier call launched might not show yet, so this refusal proves nothing about it.
+            store.launches.postponed(call)
+            raise ProviderError(f"{error} An earlier try may have worked, so nothing else is tried yet.") from None
+        _move_on(store, context.name, launch, call, error)
     except NotNow:
-        if call and not call.after_unknown:
+        if call:
             store.launches.postponed(call)
         raise
     else:
         store.launches.launched(call, provider_ids)
         log.info("pool %s: launched %d of type %s (%s)", context.name, len(provider_ids), launch.type, launch.id)
+
+
+def _move_on(store: Store, pool: str, launch: OpenLaunch, call: Call | None, error: Refused | TryAnother) -> None:
+    log.warning("pool %s: launch %s was refused: %s", pool, launch.id, error)
+    if isinstance(error, Refused):
+        store.launches.refused(launch, call, *describe(error))
+        return
+    if error.needs_fixing:
+        store.pools.report(pool, "placement_failed", f"Launches go elsewhere for now. {error}")
+    store.launches.revise(launch, call, error.at_most)
 
 
 def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> dict[str, Any]:

@@ -19,7 +19,7 @@ _WORKING = ("idle", "busy", "held")
 
 #: The states in which each action makes sense. A task can be sent in any.
 _ACTIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "job": {"cancel": _UNFINISHED, "fail": _UNFINISHED, "succeed": _UNFINISHED},
+    "job": {"cancel": _UNFINISHED, "fail": _UNFINISHED, "succeed": ("starting", "running")},
     "instance": {
         "drain": ("requested", "booting", *_WORKING),
         "hold": ("booting", "idle", "busy"),
@@ -107,7 +107,7 @@ class DeclaredStage(Section):
         if action not in actions:
             raise BadInput(f"{action!r} does not suit {kind}s; use {', '.join(actions)} or {{task: NAME}}", ["then"])
         for state in set(self.match.state) - set(actions[action]):
-            raise BadInput(f"{action!r} does nothing once {state}; match {', '.join(actions[action])}", ["then"])
+            raise BadInput(f"{action!r} does not suit the state {state}; match {', '.join(actions[action])}", ["then"])
 
 
 @dataclass(frozen=True)

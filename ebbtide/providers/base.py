@@ -56,9 +56,9 @@ class NoCapacity(Refused):
 class TryAnother(ProviderError):
     """Refused as surely as `Refused`, but `prepare` knows another way. That gets a new key."""
 
-    def __init__(self, message: str, at_most: int | None = None) -> None:
+    def __init__(self, message: str, at_most: int | None = None, *, needs_fixing: bool = False) -> None:
         super().__init__(message)
-        self.at_most = at_most
+        self.at_most, self.needs_fixing = at_most, needs_fixing
 
 
 class Teardown(Enum):
@@ -125,6 +125,10 @@ class Provider(ABC):
     @abstractmethod
     def launch(self, request: Mapping[str, Any]) -> list[str]:
         """Returns the provider's ids, perhaps fewer than asked for. A repeat launches nothing more."""
+
+    def replay(self, request: Mapping[str, Any]) -> list[str]:
+        """Called instead of `launch` when an earlier call's outcome is unknown."""
+        return self.launch(request)
 
     @abstractmethod
     def listing(self, deployment: str) -> list[Listed]:

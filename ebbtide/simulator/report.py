@@ -6,16 +6,16 @@ from itertools import pairwise
 from typing import Any
 
 from ebbtide.model.records import JobRecord
-from ebbtide.model.states import INSTANCE_STATES, JOB_STATES
+from ebbtide.model.states import JOB_STATES
 from ebbtide.simulator.world import EPOCH, Sample, World
 
 _LAUNCHED = ("booting", "idle", "busy", "held", "terminating")
 
 
-def _wait(world: World, job: JobRecord) -> float | None:
-    """Until its first start. A job that is still waiting counts with its wait so far."""
+def _wait(world: World, job: JobRecord) -> float:
+    """Until its first start. One that never started counts with its wait so far, or until it was ended."""
     if job.attempts == 0:
-        return None if job.finished else EPOCH + world.now - job.submitted_at.timestamp()
+        return (job.finished_at.timestamp() if job.finished_at else EPOCH + world.now) - job.submitted_at.timestamp()
     started = job.started_at
     if job.attempts > 1 or started is None:
         started = next(event.at for event in world.store.jobs.details(job.id).timeline if event.state == "starting")
@@ -50,22 +50,23 @@ def _cost(world: World) -> tuple[int, float | None]:
 def report(world: World) -> dict[str, Any]:
     jobs = list(world.store.jobs.find(finished_too=True))
     states = Counter(job.state for job in jobs)
-    seconds = dict.fromkeys(INSTANCE_STATES, 0.0)
+    seconds = dict.fromkeys((*_LAUNCHED, "held_empty"), 0.0)
     for sample, following in pairwise([*world.samples, Sample(world.now, {})]):
-        for state in _LAUNCHED:
+        for state in seconds:
             seconds[state] += sample.gauges[state] * (following.at - sample.at)
+    idle, total = seconds["idle"] + seconds.pop("held_empty"), sum(seconds.values())
     launches, cost = _cost(world)
     return {
         "simulated_seconds": world.now,
         "reached_horizon": world.reached_horizon,
         "jobs": {state: states[state] for state in JOB_STATES} | {"not_arrived": world.not_arrived},
         "reruns": sum(max(0, job.attempts - 1) for job in jobs),
-        "wait_seconds": _percentiles([wait for job in jobs if (wait := _wait(world, job)) is not None]),
+        "wait_seconds": _percentiles([_wait(world, job) for job in jobs]),
         "launches": launches,
         "peak_instances": max(sum(sample.gauges[state] for state in _LAUNCHED) for sample in world.samples),
         "instances_left": sum(world.samples[-1].gauges[state] for state in _LAUNCHED),
-        "instance_hours": round(sum(seconds.values()) / 3600, 4),
-        "idle_share": round(seconds["idle"] / (sum(seconds.values()) or 1), 4),
+        "instance_hours": round(total / 3600, 4),
+        "idle_share": round(idle / (total or 1), 4),
         "cost": cost,
         "callbacks": len(world.callbacks),
         "unfinished": [{"name": job.name, "pool": job.pool, "state": job.state} for job in jobs if not job.finished],

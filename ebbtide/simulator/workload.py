@@ -11,7 +11,7 @@ from ebbtide.errors import BadInput, InvalidJob
 from ebbtide.files.batch_file import load_batch
 from ebbtide.model.fields import Blank, unknown
 from ebbtide.model.job import MAX_BATCH, JobSpec
-from ebbtide.model.units import NEVER, format_duration, parse_duration, quoted
+from ebbtide.model.units import MAX_DURATION, NEVER, format_duration, parse_duration, quoted
 
 #: Each takes a generator and the mean.
 DISTRIBUTIONS: dict[str, Callable[[random.Random, float], float]] = {
@@ -36,7 +36,7 @@ class Workload:
 def _job(fields: dict[str, Any], duration: float) -> dict[str, Any]:
     delays = fields.get("delays") or {}
     if isinstance(delays, dict):
-        delays = {**delays, "sim_duration": format_duration(duration)}
+        delays = {**delays, "sim_duration": format_duration(NEVER if duration > MAX_DURATION else duration)}
     return {"command": "true", **fields, "delays": delays}
 
 
@@ -113,7 +113,7 @@ def _from_entry(entry: object) -> tuple[float, dict[str, Any]] | None:
     return at, _job(fields, _duration(entry, "duration", None))
 
 
-def from_file(path: str) -> Workload:
+def from_file(path: str, pool: str | None = None) -> Workload:
     batch = load_batch(path)
     entries: list[tuple[float, int, dict[str, Any]]] = []
     for index, entry in enumerate(batch.jobs):
@@ -134,5 +134,8 @@ def from_file(path: str) -> Workload:
         error.index = None if error.index is None else entries[error.index][1]
         return batch.locate(error)
 
-    arrivals, jobs = [at - start for at, _, _ in entries], [job for _, _, job in entries]
+    arrivals, jobs = (
+        [at - start for at, _, _ in entries],
+        [job | {"pool": pool or job.get("pool")} for _, _, job in entries],
+    )
     return Workload(arrivals, jobs, locate, len(batch.jobs) - len(entries))

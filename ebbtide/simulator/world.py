@@ -13,7 +13,7 @@ from ebbtide.control.runtime import Runtime
 from ebbtide.control.schedule import schedule
 from ebbtide.control.stages import fire_stages
 from ebbtide.control.teardown import teardown
-from ebbtide.errors import InvalidJob
+from ebbtide.errors import ConfigError, InvalidJob
 from ebbtide.model.config import Catalogue
 from ebbtide.model.units import NEVER
 from ebbtide.simulator.workload import Workload
@@ -78,7 +78,7 @@ class World:
     def not_arrived(self) -> int:
         return len(self._jobs) - self._arrived
 
-    def run(self, horizon: float, progress: Callable[[int], None]) -> None:
+    def run(self, horizon: float, progress: Callable[[int], None] = lambda ended: None, at_least: float = 0) -> None:
         """Until no job and no surplus instance is left. `progress` gets the number of jobs that have ended."""
         while True:
             arrived = bisect_right(self._arrivals, self.now)
@@ -89,21 +89,25 @@ class World:
                 self.samples.append(Sample(self.now, pulse.gauges))
             unfinished = pulse.gauges["queued"] + pulse.gauges["running"]
             progress(arrived - unfinished)
-            if not (self.not_arrived or unfinished or pulse.surplus):
+            done = not (self.not_arrived or unfinished or pulse.surplus)
+            if done and self.now >= at_least:
                 return
             if self.now >= horizon:
                 self.reached_horizon = True
                 return
             next_arrival = self._arrivals[arrived] if self.not_arrived else NEVER
             next_step = NEVER if pulse.next_due is None else round(pulse.next_due - EPOCH, 3)
-            self.now = min(next_arrival, next_step, horizon)
+            self.now = min(next_arrival, next_step, at_least if done else horizon)
 
     def _settle(self) -> Pulse:
         """Runs every step that is due now, and those that they call for."""
-        while (pulse := self.store.sim.pulse()).tasks:
+        for _ in range(10_000 + len(self._jobs)):
+            pulse = self.store.sim.pulse()
+            if not pulse.tasks:
+                return pulse
             for task, pool in pulse.tasks:
                 try:
                     _STEPS[task](self._runtime, pool)
                 except StepFailed as failure:
                     failure.defer(self.store, self.store.connection.rng.random())
-        return pulse
+        raise ConfigError(f"time stands still at {self.now:g}s; give the stages, boot_time and backoffs real delays")

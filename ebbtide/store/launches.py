@@ -28,8 +28,16 @@ class Call:
     number: int
     request: dict[str, Any]
     place: str
-    #: An earlier call may have launched instances.
-    after_unknown: bool
+    #: The store's time of this call, and of the last one before it that may have launched instances.
+    at: int
+    unknown_at: int | None
+
+    @property
+    def after_unknown(self) -> bool:
+        return self.unknown_at is not None
+
+    def follows_unknown_within(self, seconds: float) -> bool:
+        return self.unknown_at is not None and self.at - self.unknown_at < seconds * 1000
 
 
 class Launches:
@@ -50,7 +58,9 @@ class Launches:
         raw = self._connection.run(
             "begin_launch", id=launch.id, revision=launch.revision, request=json.dumps(request), place=place
         )
-        return raw and Call(launch.id, raw["call"], json.loads(raw["request"]), raw["place"], "was_unsure" in raw)
+        return raw and Call(
+            launch.id, raw["call"], json.loads(raw["request"]), raw["place"], raw["now"], raw.get("was_unsure")
+        )
 
     def launched(self, call: Call, provider_ids: list[str]) -> None:
         self._connection.run("end_launch", id=call.launch, provider_ids=provider_ids)
@@ -66,5 +76,5 @@ class Launches:
         self._connection.run("end_launch", id=launch.id, call=number, revise=True, at_most=at_most)
 
     def postponed(self, call: Call) -> None:
-        """Nothing exists for this launch yet, so it can be withdrawn until it is tried again."""
-        self._connection.run("end_launch", id=call.launch, call=call.number)
+        """This call did nothing. Unless an earlier one may have, the launch can change until it is tried again."""
+        self._connection.run("end_launch", id=call.launch, call=call.number, was_unsure=call.unknown_at)

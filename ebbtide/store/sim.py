@@ -14,7 +14,7 @@ class Pulse:
     tasks: list[tuple[str, str]]
     #: When the next step falls due, in seconds, if any does.
     next_due: float | None
-    #: Over all pools: `queued`, `running`, and instances by state.
+    #: Over all pools: `queued`, `running`, instances by state, and `held_empty`.
     gauges: dict[str, int]
     #: Instances beyond `min_idle`.
     surplus: int

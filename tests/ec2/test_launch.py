@@ -1,6 +1,5 @@
 """Launching through real boto3, in virtual time."""
 
-import time
 from collections import Counter
 
 import pytest
@@ -42,12 +41,12 @@ def test_an_internal_error_is_no_refusal_and_botocore_does_not_retry(rig, ec2):
     assert launches(ec2) == launches(ec2)[:1] * 3
 
 
-def test_an_old_request_does_not_rely_on_its_token(rig, ec2, monkeypatch):
+def test_an_old_request_does_not_rely_on_its_token(rig, ec2):
     ec2.after, ec2.region.remembers_tokens = losing("RunInstances"), False
-    rig.submit(2)
+    ec2.region.capacity = {("on-demand", "subnet-a"): 2}
+    rig.submit(3)
     rig.settle()
-    monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3600)
-    rig.now += 3
+    rig.now += 3600
     rig.run_step("provision", "default")
     assert (len(launches(ec2)), rig.pool()["by_state"]["booting"]) == (1, 2)
 
@@ -120,7 +119,7 @@ def test_a_wrong_setting_is_named_on_the_pool_and_its_jobs_with_no_storm(rig, ec
     rig.advance(300, step=10)
     for text in (rig.job(ids[-1]).message, str(rig.problems().values())):
         assert all(word in text.replace("\\'", "'") for word in words), text
-    assert ec2.region.count("RunInstances") + ec2.region.count("DescribeImages") <= 12
+    assert max(ec2.region.count("RunInstances"), ec2.region.count("DescribeImages")) <= 10
     rig.configure(ec2.pool())
 
 
@@ -156,3 +155,46 @@ def test_a_worker_whose_file_lets_it_by_still_launches_nothing_for_an_unsafe_gat
     [job] = rig.submit()
     assert rig.why(job) == ("queued", "launch_failed")
     assert ("gateway.allow_http" in rig.job(job).message, launches(ec2)) == (True, [])
+
+
+def test_a_launch_that_is_listed_in_part_is_replayed_not_topped_up(rig, ec2):
+    ec2.after, ec2.region.lag = losing("RunInstances"), 100
+    rig.submit(10)
+    rig.settle()
+    ec2.region.alive()[0].born -= 100
+    rig.advance(4)
+    assert (len(ec2.region.instances), rig.pool()["by_state"]["booting"]) == (10, 10)
+
+
+def test_a_refused_replay_is_no_proof_while_the_listing_lags(rig, ec2):
+    ec2.after, ec2.region.lag = losing("RunInstances"), 100
+    rig.submit(4)
+    rig.settle()
+    ec2.region.refusals["RunInstances"] = [Refusal("InsufficientInstanceCapacity", status=500)] * 100
+    rig.advance(200, step=10)
+    assert {request["SubnetId"] for request in launches(ec2)} == {"subnet-a"}
+    assert (len(ec2.region.instances), rig.pool()["by_state"]["booting"]) == (4, 4)
+
+
+def test_a_launch_that_did_nothing_follows_a_corrected_configuration(rig, ec2):
+    rig.configure(ec2.pool(instance_profile="wrong"))
+    ec2.region.refusals["RunInstances"] = [Refusal("UnauthorizedOperation", "may not iam:PassRole", 403)]
+    [job] = rig.submit()
+    rig.settle()
+    assert "ec2.instance_profile" in rig.job(job).message
+    rig.configure(ec2.pool())
+    rig.advance(4)
+    assert ["IamInstanceProfile.Name" in request for request in launches(ec2)] == [True, False]
+
+
+@pytest.mark.parametrize("wrong", ["subnet", "spot role"])
+def test_one_wrong_placement_is_reported_and_blocks_no_other(rig, ec2, wrong):
+    if wrong == "subnet":
+        rig.configure(ec2.pool(subnets=["subnet-gone", "subnet-a"]))
+    else:
+        rig.configure(ec2.pool(market="spot-first"))
+        ec2.region.refusals["RunInstances"] = [Refusal("AuthFailure.ServiceLinkedRoleCreationNotPermitted")]
+    rig.submit()
+    rig.settle()
+    assert where(ec2) == {("on-demand", "subnet-a"): 1}
+    assert ("ec2.subnets" if wrong == "subnet" else "create-service-linked-role") in rig.problems()["placement_failed"]

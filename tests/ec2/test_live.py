@@ -17,7 +17,10 @@ def booting(deployment, live_ec2):
     return live_ec2
 
 
-def test_jobs_run_end_to_end_and_nothing_is_left(deployment, booting):
+@pytest.mark.parametrize("systemd", [True, False])
+def test_jobs_run_end_to_end_and_nothing_is_left(deployment, booting, systemd):
+    if not systemd:
+        (booting.machines.folder / "no-systemd").touch()
     client = deployment.up(booting.pool() | {"max_jobs_per_instance": 1})
     env = {"BIG": "x" * 20_000, "TEXT": "a$$b $(HOME) ${x} 'q\"\nline"}
     command = ["sh", "-c", 'printf "%s|%s|%s" $STAND_IN_INSTANCE ${#BIG} "$TEXT"']
@@ -50,7 +53,7 @@ def test_after_a_hard_reboot_the_agent_returns_and_the_job_is_interrupted(deploy
     until(lambda: job.state == "running")
     [instance], machines = booting.region.alive(), booting.machines
     machines.power_off(instance)
-    unit = Path((machines.folder / f"{instance.id}.systemctl").read_text().split()[1]).read_text()
+    unit = (machines.folder / f"{instance.id}.service").read_text()
     machines.run(instance, unit.split("ExecStart=/bin/sh ")[1].split()[0])
     assert (job.wait(90).state, job.attempts, deployment.instances()[0].reason) == ("succeeded", 2, "agent_restarted")
 

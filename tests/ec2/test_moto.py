@@ -30,7 +30,8 @@ def test_every_setting_arrives_and_the_volumes_go_with_the_instance(rig, ec2, mo
     moto.client("iam").create_instance_profile(InstanceProfileName=name)
     kept = {"DeviceName": "/dev/sdz", "Ebs": {"VolumeSize": 7, "DeleteOnTermination": False}}
     client.create_launch_template(
-        LaunchTemplateName=name, LaunchTemplateData={"ImageId": image["ImageId"], "BlockDeviceMappings": [kept]}
+        LaunchTemplateName=name,
+        LaunchTemplateData={"ImageId": image["ImageId"], "BlockDeviceMappings": [kept], "DisableApiTermination": True},
     )
     settings = {"image_id": None, "launch_template": name} if from_template else {"image_id": image["ImageId"]}
     settings |= {"subnets": [subnet], "security_groups": [group], "key_name": name, "instance_profile": name}
@@ -61,3 +62,18 @@ def test_every_setting_arrives_and_the_volumes_go_with_the_instance(rig, ec2, mo
     rig.store.instances.operate("terminate", [record.id])
     rig.advance(6)
     assert (rig.pool()["instances"], rig.problems(), client.describe_volumes(Filters=ours)["Volumes"]) == (0, {}, [])
+
+
+@pytest.mark.parametrize(
+    ("data", "fix"),
+    [
+        ({"NetworkInterfaces": [{"DeviceIndex": 0, "DeleteOnTermination": False}]}, "DeleteOnTermination"),
+        ({"InstanceMarketOptions": {"MarketType": "spot"}}, "ec2.market"),
+    ],
+)
+def test_a_template_that_would_leak_is_refused(rig, ec2, moto, data, fix):
+    moto.client("ec2").create_launch_template(LaunchTemplateName=fix, LaunchTemplateData=data)
+    rig.configure(ec2.pool(launch_template=fix))
+    [job] = rig.submit()
+    assert rig.why(job) == ("queued", "launch_failed")
+    assert fix in rig.job(job).message

@@ -150,7 +150,8 @@ def test_a_worker_that_dies_before_any_write_or_call_leaves_no_duplicate_and_no_
         launched, ids = len(ec2.region.instances), rig.submit(2)
         rig.run_step("schedule", "default")
         died = step == "provision" and dies_after(scripts)
-        rig.advance(120, step=20)
+        # A refusal after an unknown outcome is believed only once the listing lag has passed.
+        rig.advance(540, step=30)
         assert (len(ec2.region.instances) - launched, rig.pool()["by_state"]["booting"]) == (2, 2)
         rig.store.jobs.cancel(ids)
         terminate_all(rig)
@@ -160,3 +161,16 @@ def test_a_worker_that_dies_before_any_write_or_call_leaves_no_duplicate_and_no_
         if not died:
             break
     assert 8 < scripts < 49
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("denied", [1, 100])
+def test_a_denied_instance_holds_up_no_other_and_a_denied_batch_makes_no_storm(rig, ec2, named, denied):
+    instances = launch(rig, ec2, 100)
+    ec2.region.names_bad_ids = named
+    for instance in instances[:denied]:
+        instance.denied = True
+    terminate_all(rig)
+    rig.settle()
+    assert ec2.region.alive() == instances[:denied]
+    assert ec2.region.count("TerminateInstances") <= 15

@@ -100,3 +100,21 @@ def test_bad_input(priced):
         "--rate 5/m --duration 1m --pool b": "--pool: unknown pool",
     }.items():
         assert message in priced.cli("simulate", *options.split(), code=2).stderr
+
+
+def test_held_time_is_idle_a_cancelled_wait_counts_and_all_are_billed_alike(deployment):
+    pool = {
+        "provider": "sim",
+        "instance_types": [{**SMALL, "price": 3.6}],
+        "max_instances": 1,
+        "sim": {"boot_time": "0s"},
+    }
+    stages = [
+        {"name": "keep", "match": {"state": "idle"}, "delay": "0s", "then": "hold"},
+        {"name": "give-up", "match": {"state": "queued"}, "delay": "100s", "then": "cancel"},
+    ]
+    write(deployment, "held.yaml", {"pools": {"a": pool}, "stages": stages})
+    write(deployment, "warm.yaml", {"pools": {"a": {**pool, "min_idle": 1}}})
+    write(deployment, "jobs.yaml", [{"duration": "400s", "pool": "elsewhere"}] * 2)
+    held, warm = deployment.json("simulate", "held.yaml", "warm.yaml", "--workload", "jobs.yaml", "--pool", "a")
+    assert (held["idle_share"], held["wait_seconds"]["max"], held["cost"], warm["cost"]) == (0.9, 100, 4, 4)

@@ -86,12 +86,14 @@ def test_bad_credentials_rebuild_the_provider_and_show_in_status(rig):
 
 def test_another_type_is_tried_only_after_a_definite_refusal_and_with_a_new_key(rig):
     rig.configure({"instance_types": [SMALL, LARGE]})
-    answers = iter([TimeoutError(), TimeoutError(), NoCapacity("sold out")])
-    rig.cloud.before_launch = lambda request: next(answers, None)
+    answers = iter([TimeoutError(), TimeoutError()])
+    rig.cloud.before_launch = lambda request: request["type"] == "small" and next(answers, NoCapacity("sold out"))
     rig.submit()
-    rig.advance(10)
+    rig.advance(60)
+    assert rig.cloud.launched == []
+    rig.advance(80)
     requests = [request for name, _, request in rig.cloud.calls if name == "launch"]
-    assert [request["type"] for request in requests] == ["small", "small", "small", "large"]
+    assert [request["type"] for request in requests] == ["small"] * (len(requests) - 1) + ["large"]
     assert len({request["key"] for request in requests}) == 2
 
 

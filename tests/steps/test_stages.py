@@ -213,3 +213,12 @@ def test_jobs_get_through_a_sim_pool_with_every_fault(rig):
     assert rig.states(ids) == ["succeeded"] * 40
     assert {"reclaimed", "setup_failed", "provider_quota"} <= {each.reason for each in rig.instances()}
     sim(rig)
+
+
+@pytest.mark.parametrize(("state", "then"), [("requested", "terminate"), ("booting", "terminate"), ("idle", "drain")])
+def test_a_stage_that_ends_new_instances_makes_launches_back_off(rig, state, then):
+    sim(rig, [stage(state, "0s", then)], {"min_idle": 1}, boot_time="1s", throttle_rate=int(state == "requested"))
+    rig.advance(300)
+    assert 5 <= len(rig.instances()) <= 12
+    assert "Stage rule ends instances" in rig.problems()["cannot_start"]
+    sim(rig)

@@ -12,7 +12,7 @@ from ebbtide.model.pool import Pool
 from ebbtide.providers.base import NoCapacity, OverQuota, Provider, Refused, Site, Teardown, TryAnother
 from ebbtide.providers.ec2 import instances
 from ebbtide.providers.ec2.api import Api
-from ebbtide.providers.ec2.errors import Ec2Error
+from ebbtide.providers.ec2.errors import NO_SPOT_ROLE, Ec2Error
 from ebbtide.providers.ec2.request import Placement, launch_parameters, machine_parameters, placements
 
 #: How long a subnet and market without capacity for a type is tried last.
@@ -60,49 +60,47 @@ class Ec2Provider(Provider):
         return {
             "launch": launch.id,
             "placement": name,
-            "prepared_at": time.time(),
             "parameters": {**self._machine[1], **launch_parameters(launch, self._settings, named[name])},
         }
 
     def launch(self, request: Mapping[str, Any]) -> list[str]:
         parameters = request["parameters"]
-        # EC2 does not say how long it remembers a token, so an old request is looked for before it is replayed.
-        if time.time() - request["prepared_at"] > self.listing_lag and (found := self._launched_by(parameters)):
-            return found
         try:
             reply = self._api.call(
                 "RunInstances", parameters, instances=parameters["MaxCount"], caller=request["launch"]
             )
         except Ec2Error as error:
-            if error.code.startswith("Idempotent") and (found := self._launched_by(parameters)):
-                return found
-            if error.code == "IdempotentInstanceTerminated" and time.time() - request["prepared_at"] > self.listing_lag:
-                raise Refused(f"{error} It was launched, and has ended since.") from None
-            raise self._next_after(error.response(), request) from None
+            raise self._next_after(error, request) from None
         return [instance["InstanceId"] for instance in reply["Instances"]]
 
-    def _launched_by(self, parameters: Mapping[str, Any]) -> list[str]:
-        with _responding():
-            return sorted(
-                {each.provider_id for each in instances.find(self._api, "client-token", parameters["ClientToken"])}
-            )
-
-    def _next_after(self, refusal: Exception, request: Mapping[str, Any]) -> Exception:
-        """Another placement or a smaller batch, if one could work. Otherwise the refusal itself."""
+    def replay(self, request: Mapping[str, Any]) -> list[str]:
+        """Looks first, since EC2 does not say how long it remembers a token."""
         parameters = request["parameters"]
-        named = self._named_placements(parameters["InstanceType"])
-        if isinstance(refusal, OverQuota) and parameters["MaxCount"] > 1:
+        with _responding():
+            found = {e.provider_id: e.age for e in instances.find(self._api, "client-token", parameters["ClientToken"])}
+        # A young launch may be listed only in part.
+        if len(found) == parameters["MaxCount"] or max(found.values(), default=0) > self.listing_lag:
+            return sorted(found)
+        return self.launch(request)
+
+    def _next_after(self, error: Ec2Error, request: Mapping[str, Any]) -> Exception:
+        """Another placement or a smaller batch, if one could work. Otherwise the refusal itself."""
+        refusal, parameters = error.response(), request["parameters"]
+        named, over_quota = self._named_placements(parameters["InstanceType"]), isinstance(refusal, OverQuota)
+        if over_quota and parameters["MaxCount"] > 1:
             # EC2 may refuse a whole batch although a part of it would fit.
             return TryAnother(str(refusal), at_most=parameters["MaxCount"] // 2)
-        if isinstance(refusal, OverQuota) and "InstanceMarketOptions" in parameters:
-            # Spot has its own quota, for the whole region.
+        if "InstanceMarketOptions" in parameters and (over_quota or error.code == NO_SPOT_ROLE):
+            # Both hold for the whole region.
             failed = [name for name, each in named.items() if each.market == "spot"]
-        elif isinstance(refusal, NoCapacity):
+        elif isinstance(refusal, NoCapacity) or error.code.startswith("InvalidSubnet"):
             failed = [request["placement"]]
         else:
             return refusal
         self.site.limits.note_exhausted(failed, _EXHAUSTED_FOR)
-        return TryAnother(str(refusal)) if set(named) - set(self.site.limits.exhausted()) else refusal
+        if set(named) <= set(self.site.limits.exhausted()):
+            return refusal
+        return TryAnother(str(refusal), needs_fixing=not isinstance(refusal, NoCapacity | OverQuota))
 
     def listing(self, deployment: str) -> list[Listed]:
         with _responding():
@@ -112,4 +110,4 @@ class Ec2Provider(Provider):
         return [each for each in found.values() if each.owner.deployment == deployment and each.owner.store_id]
 
     def terminate(self, owners: Mapping[str, Owner]) -> Mapping[str, Teardown | Exception]:
-        return instances.terminate(self._api, owners) if owners else {}
+        return instances.terminate(self._api, owners, self.site.rng) if owners else {}

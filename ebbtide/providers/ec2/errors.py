@@ -39,6 +39,7 @@ _SETTINGS = {
     "architecture": "ec2.image_id and instance_types",
 }
 
+NO_SPOT_ROLE = "AuthFailure.ServiceLinkedRoleCreationNotPermitted"
 CHECK_CREDENTIALS = "Check the worker's AWS credentials, its clock, and ec2.profile."
 
 
@@ -57,6 +58,10 @@ class Ec2Error(Exception):
         code = self.code
         if self.is_throttling:
             return Throttled(str(self))
+        if code == NO_SPOT_ROLE:
+            return Refused(f"{self} Run `aws iam create-service-linked-role --aws-service-name spot.amazonaws.com`.")
+        if "iam:PassRole" in self.message:
+            return BadCredentials(f"{self} Allow the worker iam:PassRole on the role of ec2.instance_profile.")
         if code in ("UnauthorizedOperation", "AccessDenied"):
             return BadCredentials(
                 f"{self} Allow it in the worker's IAM policy; deploy/iam-policy.json has what is needed."
@@ -69,7 +74,7 @@ class Ec2Error(Exception):
         if code.startswith("Insufficient") or code in _NO_CAPACITY:
             return NoCapacity(f"{self} More ec2.subnets or instance_types would give it more to try.")
         # A reply that a proxy made up has no code of EC2's.
-        if self.status >= 500 or self.status == 408 or code.startswith("Idempotent") or not code[:1].isalpha():
+        if self.status >= 500 or self.status == 408 or code == "IdempotentParameterMismatch" or not code[:1].isalpha():
             return ProviderError(str(self))
         text = (code + self.message).lower().replace(" ", "")
         setting = next((setting for part, setting in _SETTINGS.items() if part in text), "the pool's ec2 settings")

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from random import Random
 from typing import Any
 
 from ebbtide.model.ec2 import TAG_PREFIX
@@ -15,8 +16,11 @@ from ebbtide.providers.ec2.errors import Ec2Error
 Description = dict[str, Any]
 Outcomes = dict[str, Teardown | Exception]
 
+_DENIED = "UnauthorizedOperation"
+#: A policy may deny one instance or all of them. This many denials find one in a batch, and are no storm.
+_MAX_DENIALS = 10
 #: With these, some ids spoil a call for all the others.
-_ABOUT_SOME_IDS = ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed", "OperationNotPermitted")
+_ABOUT_SOME_IDS = ("InvalidInstanceID.NotFound", "InvalidInstanceID.Malformed", "OperationNotPermitted", _DENIED)
 
 
 def _instances(reply: dict[str, Any]) -> list[Description]:
@@ -61,34 +65,38 @@ def find(api: Api, filter_name: str, value: str) -> Iterator[Listed]:
         parameters["NextToken"] = reply["NextToken"]
 
 
-def _around_bad_ids(call: Callable[[list[str]], None], ids: list[str], outcomes: Outcomes) -> None:
+def _around_bad_ids(call: Callable[[list[str]], None], all_ids: list[str], outcomes: Outcomes) -> None:
     """Makes the call for every id that does not spoil it. The others get their outcome here."""
-    if not ids:
-        return
-    try:
-        call(ids)
-    except Paced as paced:
-        outcomes.update(dict.fromkeys(ids, paced))
-    except Ec2Error as error:
-        if error.code not in _ABOUT_SOME_IDS:
-            outcomes.update(dict.fromkeys(ids, error.response()))
-            return
-        bad = set(ids) if len(ids) == 1 else set(re.findall(r"[\w-]+", error.message)) & set(ids)
-        outcomes.update(dict.fromkeys(bad, _outcome_of(error)))
-        # The message is not promised to name them.
-        parts = [[id_ for id_ in ids if id_ not in bad]] if bad else [ids[: len(ids) // 2], ids[len(ids) // 2 :]]
-        for part in parts:
-            _around_bad_ids(call, part, outcomes)
+    batches, denials = [all_ids], 0
+    while batches:
+        ids = batches.pop()
+        try:
+            if ids:
+                call(ids)
+        except Paced as paced:
+            outcomes.update(dict.fromkeys(ids, paced))
+        except Ec2Error as error:
+            denials += error.code == _DENIED
+            if error.code not in _ABOUT_SOME_IDS or denials > _MAX_DENIALS:
+                outcomes.update(dict.fromkeys([id_ for batch in (ids, *batches) for id_ in batch], error.response()))
+                return
+            bad = set(ids) if len(ids) == 1 else set(re.findall(r"[\w-]+", error.message)) & set(ids)
+            outcomes.update(dict.fromkeys(bad, _outcome_of(error)))
+            # The message is not promised to name them.
+            half = len(ids) // 2
+            batches += [[id_ for id_ in ids if id_ not in bad]] if bad else [ids[:half], ids[half:]]
 
 
 def _outcome_of(error: Ec2Error) -> Teardown | Exception:
+    if error.code == _DENIED:
+        return error.response()
     if error.code == "OperationNotPermitted":
         return ProviderError(f"{error} Turn off its termination protection.")
     # A new instance can be unknown for minutes. Only the listings can tell that one is gone.
     return Teardown.GOING if error.code.endswith("NotFound") else Teardown.GONE
 
 
-def terminate(api: Api, owners: Mapping[str, Owner]) -> Outcomes:
+def terminate(api: Api, owners: Mapping[str, Owner], rng: Random) -> Outcomes:
     """Reads the tags first. An instance that is already shutting down costs no call to terminate."""
     outcomes: Outcomes = dict.fromkeys(owners, Teardown.GOING)
     ours: list[str] = []
@@ -109,5 +117,7 @@ def terminate(api: Api, owners: Mapping[str, Owner]) -> Outcomes:
                 outcomes[change["InstanceId"]] = Teardown.GONE
 
     _around_bad_ids(describe, list(owners), outcomes)
+    # So that the same denied ones do not use up the tries each time.
+    rng.shuffle(ours)
     _around_bad_ids(end, ours, outcomes)
     return outcomes

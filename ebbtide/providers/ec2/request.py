@@ -23,17 +23,29 @@ def placements(settings: Ec2) -> list[Placement]:
     return [Placement(market, subnet) for market in markets for subnet in subnets]
 
 
+def _check_template(template: dict[str, Any]) -> None:
+    if any(each.get("DeleteOnTermination") is False for each in template.get("NetworkInterfaces", ())):
+        raise Refused("ec2.launch_template would leave network interfaces behind; set their DeleteOnTermination.")
+    if template.get("InstanceMarketOptions"):
+        raise Refused("ec2.launch_template sets a market; remove that from it, and use ec2.market.")
+
+
 def machine_parameters(api: Api, settings: Ec2) -> dict[str, Any]:
     """The image, the template and the disks. Either of the first two could keep a volume after termination."""
     parameters: dict[str, Any] = {}
     template: dict[str, Any] = {}
     if name := settings.launch_template:
         reference = {"LaunchTemplateId" if name.startswith("lt-") else "LaunchTemplateName": name}
-        reply = api.call("DescribeLaunchTemplateVersions", {**reference, "Versions": ["$Default"]})
+        reply = api.call(
+            "DescribeLaunchTemplateVersions",
+            {**reference, "Versions": ["$Default"], "ResolveAlias": not settings.image_id},
+        )
         [version] = reply["LaunchTemplateVersions"]
         # By number, so that a replay means the same.
         parameters["LaunchTemplate"] = {**reference, "Version": str(version["VersionNumber"])}
         template = version["LaunchTemplateData"]
+        _check_template(template)
+        parameters["DisableApiTermination"] = False
     image_id = settings.image_id or template.get("ImageId")
     images = api.call("DescribeImages", {"ImageIds": [image_id]})["Images"] if image_id else []
     if not images:

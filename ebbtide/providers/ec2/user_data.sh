@@ -33,22 +33,28 @@ END
 cat > run.sh <<'END'
 cd "$(dirname "$0")"
 export HOME="${HOME:-/root}"
-{ { [ -s agent.pyz ] || python3 fetch.py; } && python3 -I agent.pyz boot.json; } >> agent.log 2>&1
+{ { [ -s agent.pyz ] || python3 fetch.py; } && python3 -I agent.pyz boot.json; } 2>&1 | tee -a agent.log
 shutdown -h now || poweroff
 END
 
-# User data runs only on the first boot. After a reboot the agent must come back, if only to end the instance.
+# As a service, the agent is stopped before the network and what its jobs use, so it can report a shutdown.
+# It also comes back after a reboot, which user data does not, if only to end the instance.
 cat > ebbtide-agent.service <<END
 [Unit]
 Wants=network-online.target
-After=network-online.target
+After=network-online.target remote-fs.target docker.service
 [Service]
 ExecStart=/bin/sh $folder/run.sh
+StandardOutput=journal+console
+OOMPolicy=continue
+TasksMax=infinity
 [Install]
 WantedBy=multi-user.target
 END
-systemctl enable "$folder/ebbtide-agent.service" || true
-
-# In the background, so that cloud-init can finish.
-nohup sh "$folder/run.sh" < /dev/null > /dev/null 2>&1 &
+if systemctl enable "$folder/ebbtide-agent.service" &&
+  systemctl show --property=LoadState ebbtide-agent.service | grep -qx LoadState=loaded; then
+  systemctl start --no-block ebbtide-agent.service
+else
+  nohup sh "$folder/run.sh" < /dev/null > /dev/null 2>&1 &
+fi
 trap - EXIT

@@ -33,13 +33,15 @@ if args.refusal then
   return
 end
 
-launch.unsure = nil
+launch.unsure = args.was_unsure
+if launch.unsure then return Record.save(key('launch', launch.id), launch) end
+
+-- Nothing exists, so the next try is prepared afresh, from the configuration as it is by then.
+Instance.revise_launch(launch)
 if args.revise then
-  Instance.revise_launch(launch)
   launch.at_most = args.at_most or launch.at_most
   Agenda.add('provision', pool, launch.id, now)
 end
-Record.save(key('launch', launch.id), launch)
 for _, id in ipairs(launch.instances) do
   local instance = Instance.get(id)
   if instance and instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end

@@ -10,7 +10,7 @@ for _, pool in ipairs(pools) do
   end
 end
 
-local tasks, gauges, surplus, next_due = {}, { queued = 0, running = 0 }, 0, nil
+local tasks, gauges, surplus, next_due = {}, { queued = 0, running = 0, held_empty = 0 }, 0, nil
 local sent = hash(key('wakes'))
 if next(sent) then
   call('DEL', key('wakes'))
@@ -27,6 +27,10 @@ for _, pool in ipairs(pools) do
   local counters, running = hash(key('counters', pool)), call('SCARD', key('active', pool))
   for state in pairs(TRANSITIONS.instance) do gauges[state] = (gauges[state] or 0) + (counters[state] or 0) end
   gauges.running, gauges.queued = gauges.running + running, gauges.queued + call('ZCARD', key('open', pool)) - running
+  for _, id in ipairs(tonumber(counters.held or 0) > 0 and call('SMEMBERS', key('instances', pool)) or {}) do
+    local instance = Instance.get(id)
+    if instance.state == 'held' and next(instance.attempts) == nil then gauges.held_empty = gauges.held_empty + 1 end
+  end
   surplus = surplus + math.max(0, (counters.live_instances or 0) - Pool.limit(pool, 'min_idle'))
 end
 return { tasks = tasks, next_due = next_due, gauges = gauges, surplus = surplus }

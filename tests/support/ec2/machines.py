@@ -10,14 +10,26 @@ import psutil
 
 MARK = "STAND_IN_INSTANCE"
 
+# HOME is the machines' folder.
+_SHUTDOWN = '#!/bin/sh\ntouch "$HOME/$STAND_IN_INSTANCE.shutdown"\n'
+_SYSTEMCTL = """#!/bin/sh
+[ ! -e "$HOME/no-systemd" ] || exit 0
+unit="$HOME/$STAND_IN_INSTANCE.service"
+case $1 in
+  enable) cp "$2" "$unit" ;;
+  show) echo LoadState=loaded ;;
+  start) $(sed -n 's/^ExecStart=//p' "$unit") > /dev/null 2>&1 & ;;
+esac
+"""
+
 
 class Machines:
     def __init__(self, folder, environment):
         self.folder = folder
         stubs = folder / "bin"
         stubs.mkdir(parents=True)
-        for name in ("shutdown", "poweroff", "systemctl"):
-            (stubs / name).write_text(f'#!/bin/sh\necho "$*" > {folder}/${MARK}.{name}\n')
+        for name, script in {"shutdown": _SHUTDOWN, "poweroff": _SHUTDOWN, "systemctl": _SYSTEMCTL}.items():
+            (stubs / name).write_text(script)
             (stubs / name).chmod(0o755)
         path = os.pathsep.join([str(stubs), str(Path(sys.executable).parent), os.environ["PATH"]])
         self._environment = {"PATH": path, "HOME": str(folder), "TEST_FOLDER": environment["TEST_FOLDER"]}

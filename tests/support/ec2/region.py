@@ -30,6 +30,7 @@ class Instance:
     reason: str = ""
     ending_at: float = 0
     protected: bool = False
+    denied: bool = False
     notice: bool = False
     #: The devices that would outlive it.
     kept_volumes: list = field(default_factory=list)
@@ -78,7 +79,7 @@ class Region:
         #: By action: refusals to give first.
         self.refusals = {}
         for instance in self.instances.values():
-            instance.protected = False
+            instance.protected = instance.denied = False
 
     def count(self, action):
         return len(self.times(action))
@@ -221,6 +222,7 @@ class Region:
 
     def TerminateInstances(self, request):
         instances = self._named(request)
+        self._refuse_for([each.id for each in instances if each.denied][:1], "UnauthorizedOperation")
         self._refuse_for([each.id for each in instances if each.protected], "OperationNotPermitted")
         for instance in instances:
             self.end(instance, "Client.UserInitiatedShutdown")

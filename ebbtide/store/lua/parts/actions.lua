@@ -67,11 +67,21 @@ end
 actions.cancel, actions.fail, actions.succeed = ending_as('cancelled'), ending_as('failed'), ending_as('succeeded')
 actions.sim_duration = actions.succeed
 
+-- Otherwise a stage that ends new instances would launch their replacements as fast as the provider allows.
+local function back_off_if_wasted(instance, stage)
+  if instance.started == 0 and (not instance.ready or now - instance.created_at < settings().provision.max) then
+    local message = 'Stage ' .. stage.name .. ' ends instances of type ' .. instance.type .. ' before they run a job.'
+    Pool.set_back(instance.pool, instance.type, instance.created_at, 'cannot_start', message)
+  end
+end
+
 function actions.drain(instance, stage)
+  back_off_if_wasted(instance, stage)
   Instance.drain(instance, 'stage', 'Stage ' .. stage.name .. ' drained it.')
 end
 
 function actions.terminate(instance, stage)
+  back_off_if_wasted(instance, stage)
   Instance.retire(instance, 'stage', 'Stage ' .. stage.name .. ' terminated it.')
 end
 

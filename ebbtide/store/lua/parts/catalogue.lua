@@ -13,7 +13,7 @@ local function publish(catalogue)
     local state = Pool.change(pool)
     state.removed = catalogue.pools[pool] == nil or nil
     -- The new configuration may be the fix.
-    state.setbacks = {}
+    state.setbacks, state.reports.placement_failed = {}, nil
     if not Pool.rules(pool).is_local then state.host = nil end
     Agenda.wake('schedule', pool)
   end
