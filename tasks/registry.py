@@ -2,7 +2,9 @@
 
 import logging
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from celery import Celery
@@ -21,11 +23,17 @@ class Registry:
     def __init__(self, app: Celery, runtime: Runtime, config: Config) -> None:
         self.app, self.runtime, self.config = app, runtime, config
         self._threads: dict[str, threading.Semaphore] = {}
+        self._put_off = {family: OrderedDict[tuple[str, tuple[str, ...]], None]() for family in FAMILIES}
 
     def share_threads(self, concurrency: int, families: list[str]) -> None:
         """Keeps each family's calls to providers and brokers to its share, so that slow ones starve no other work."""
         share = max(1, concurrency // max(1, len(families)))
         self._threads = {family: threading.Semaphore(share) for family in FAMILIES}
+
+    def _resend(self, family: str) -> None:
+        with suppress(KeyError, Unavailable):
+            name, pool = self._put_off[family].popitem(last=False)[0]
+            self.runtime.store.steps.wake_again(name, *pool)
 
     def add(self, name: str, step: Callable[..., object], *, retry: Backoff | None = None, quiet: bool = False) -> None:
         """The task's only argument is a pool's name, if it has any. A `quiet` one stays out of Flower."""
@@ -34,8 +42,9 @@ class Registry:
 
         def run(*pool: str) -> None:
             threads = self._threads.get(TASKS[name]) if calls_out else None
-            # With no thread to spare, the work stays on the agenda and the next tick sends it again.
             if threads and not threads.acquire(blocking=False):
+                # The next thread to come free sends it again. Failing that, the tick does.
+                self._put_off[TASKS[name]][name, pool] = None
                 return
             try:
                 self.runtime.store.steps.woken(name, *pool)
@@ -45,6 +54,7 @@ class Registry:
             finally:
                 if threads:
                     threads.release()
+                    self._resend(TASKS[name])
 
         options: dict[str, Any] = retry_options(retry, self.runtime.store) if retry else {}
         queue = queue_name(self.config.deployment, TASKS[name])

@@ -51,8 +51,10 @@ def set_limits(
         raise BadInput("say what to set: give --min-idle, --max-instances or both")
     with session() as opened:
         opened.publish()
-        opened.store.pools.override(name, limits)
         context = opened.store.catalogue.context(name)
+        if min_idle and context and context.pool.single_use:
+            raise BadInput("each Kubernetes Job is made for one job, so none can be kept warm", source="--min-idle")
+        opened.store.pools.override(name, limits)
         overrides = opened.store.pools.status().pools[name].overrides
     if context and (min_idle or 0) > (most := overrides.get("max_instances", context.pool.max_instances)):
         note(f"max_instances is {most}, so no more than that are kept warm.")

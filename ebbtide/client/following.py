@@ -99,8 +99,11 @@ def follow_output(
 ) -> Iterator[Output]:
     """The output of attempts `first` to `last`, as it comes, until the job or the last of them is over."""
     attempt, offset, outage = first, 0, _Outage(pulse)
+    keep_following = every(2, lambda: store.logs.follow(job_id))
+    store.logs.follow(job_id)
     while attempt <= last:
         with outage:
+            keep_following()
             count = store.jobs.finished_count()
             page = store.logs.read(job_id, attempt, offset)
             yield from page.output

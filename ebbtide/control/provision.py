@@ -6,6 +6,7 @@ from typing import Any
 from ebbtide.control.failures import describe, raise_for
 from ebbtide.control.runtime import Runtime
 from ebbtide.model.launch import Launch
+from ebbtide.model.pool import InstanceType
 from ebbtide.model.units import NEVER
 from ebbtide.providers.base import NotNow, Provider, ProviderError, Refused, TryAnother
 from ebbtide.providers.bundle import agent_sha256
@@ -67,12 +68,13 @@ def _move_on(store: Store, pool: str, launch: OpenLaunch, call: Call | None, err
 
 
 def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> dict[str, Any]:
-    pool = context.pool
-    type_ = next((each for each in pool.instance_types if each.name == launch.type), None)
+    pool, gateway = context.pool, context.catalogue.gateway
+    types = [InstanceType.of(launch.shape)] if launch.shape else pool.instance_types
+    type_ = next((each for each in types if each.name == launch.type), None)
     if type_ is None:
         raise Refused("the type has left the configuration")
     boot: dict[str, str | float | None] = {
-        "gateway": context.catalogue.gateway.agent_url,
+        "gateway": gateway.agent_url,
         "launch": launch.id,
         "token": launch.token,
         "agent_sha256": agent_sha256(),
@@ -81,6 +83,14 @@ def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> di
     key = f"{launch.id}-{launch.revision}"
     return provider.prepare(
         Launch(
-            launch.id, key, context.owner, context.name, type_, launch.count, boot, context.catalogue.gateway.allow_http
+            launch.id,
+            key,
+            context.owner,
+            context.name,
+            type_,
+            launch.count,
+            boot,
+            gateway.allow_http,
+            launch.assignment,
         )
     )

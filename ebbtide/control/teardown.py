@@ -1,11 +1,14 @@
 """Tears down the pool's next batch of instances."""
 
 import logging
+from contextlib import suppress
 
+from ebbtide.control.collect import save_output
 from ebbtide.control.failures import raise_for
 from ebbtide.control.runtime import Runtime
 from ebbtide.model.launch import Owner
 from ebbtide.providers.base import Provider, ProviderError, Teardown
+from ebbtide.store import Store
 from ebbtide.store.instances import Leaving
 
 log = logging.getLogger(__name__)
@@ -22,6 +25,7 @@ def teardown(runtime: Runtime, pool: str) -> None:
     outcomes: dict[str, Teardown | Exception]
     try:
         provider = runtime.provider(context)
+        _save_last_output(store, provider, leaving)
         outcomes, recheck = _terminate(provider, leaving, context.owner), provider.recheck_after
     except Exception as error:
         outcomes, recheck = dict.fromkeys((each.id for each in leaving), error), 0
@@ -35,6 +39,14 @@ def teardown(runtime: Runtime, pool: str) -> None:
     for problem in errors.values():
         runtime.note_error(context, problem)
     raise_for(store, "teardown", context, errors)
+
+
+def _save_last_output(store: Store, provider: Provider, leaving: list[Leaving]) -> None:
+    """With no agent, output goes with the instance. But no teardown waits for output that cannot be read."""
+    with suppress(Exception):
+        for each in leaving:
+            if each.has_output and (instance := store.single_use.read(each.id)):
+                save_output(store, provider, each.id, instance)
 
 
 def _terminate(provider: Provider, leaving: list[Leaving], owner: Owner) -> dict[str, Teardown | Exception]:

@@ -7,8 +7,8 @@ from typing import Any
 from ebbtide.errors import BadInput, ConfigError
 from ebbtide.files.text import read_text
 from ebbtide.home import embedded_url, host_name
+from ebbtide.model.addresses import check_gateway
 from ebbtide.model.config import Config
-from ebbtide.model.ec2 import check_gateway
 from ebbtide.model.fields import Blank, unknown
 from ebbtide.model.pool import BUILT_IN_PROVIDERS, PROVIDER_GROUP
 
@@ -45,8 +45,11 @@ class Loaded:
         gateway = self.config.gateway
         endpoint = os.environ.get("AWS_ENDPOINT_URL_EC2") or os.environ.get("AWS_ENDPOINT_URL")
         try:
-            if any(pool.provider == "ec2" for pool in self.config.pools.values()):
-                check_gateway(gateway.agent_url, gateway.allow_http, endpoint)
+            for pool in self.config.pools.values():
+                if pool.provider == "ec2":
+                    check_gateway(gateway.agent_url, gateway.allow_http, "EC2", endpoint)
+                elif pool.provider == "nomad" and pool.nomad:
+                    check_gateway(gateway.agent_url, gateway.allow_http, "Nomad", pool.nomad.address)
         except BadInput as error:
             assert self.path
             raise ConfigError(error.problem, error.field, _where(self.path, _read(self.path), error.field)) from None

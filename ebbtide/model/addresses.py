@@ -7,6 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator
 
+from ebbtide.errors import BadInput
 from ebbtide.model.fields import Text
 from ebbtide.model.units import quoted
 
@@ -20,6 +21,17 @@ def is_loopback(url: str) -> bool:
         return host == "localhost" or host.endswith(".localhost") or bool(re.fullmatch(r"127(\.[0-9]+)*", host))
     address = getattr(address, "ipv4_mapped", None) or address
     return address.is_loopback or address.is_unspecified
+
+
+def check_gateway(url: str, allow_http: bool, provider: str, endpoint: str | None) -> None:
+    """Judges from the text alone whether instances launched through the provider's endpoint can safely dial it."""
+    if is_loopback(url):
+        if not (endpoint and is_loopback(endpoint)):
+            fix = "set it to an address that they can, like https://ebbtide.internal"
+            raise BadInput(f"{provider} instances cannot reach {url}; {fix}", ["gateway", "url"])
+    elif url.startswith("http:") and not allow_http:
+        fix = "use https, or on a trusted network set gateway.allow_http: true"
+        raise BadInput(f"plain HTTP exposes jobs and their `env`; {fix}", ["gateway", "url"])
 
 
 def split_listen(listen: str) -> tuple[str, int]:

@@ -75,14 +75,23 @@ def _check_size(spec: JobSpec) -> None:
 
 
 def _check_runnable(spec: JobSpec, name: str, pool: Pool) -> None:
+    if pool.kubernetes and not (spec.image or pool.kubernetes.image):
+        raise InvalidJob(f"pool {name!r} has no kubernetes.image; give one there, or here", ["image"])
     for field in ("image", "entrypoint"):
-        if getattr(spec, field) is not None:
+        if getattr(spec, field) is not None and not pool.kubernetes:
             raise InvalidJob(f"pool {name!r} ({pool.provider}) cannot run images; leave this out", [field])
+    for variable, secret in spec.secrets.items():
+        if not pool.secrets:
+            raise InvalidJob(f"pool {name!r} has no `secrets`; add {secret!r} to them", ["secrets", variable])
+        if secret not in pool.secrets:
+            raise InvalidJob(unknown("secret", secret, pool.secrets), ["secrets", variable])
     if spec.timeout == 0:
         raise InvalidJob("a job could never run in 0s; for no limit, write never", ["timeout"])
     shape, types = spec.shape, pool.launchable_types
-    if any(shape.fits(each.shape) for each in types):
+    if pool.could_run(shape):
         return
+    if pool.single_use:
+        raise InvalidJob(f"{shape} is more than the caps of pool {name!r} allow. Ask for less, or raise them")
     offered = "; ".join(f"{each.name} ({each.shape})" for each in types)
     excess = [key for key, need in shape._asdict().items() if all(need > getattr(t, key) for t in types)]
     raise InvalidJob(

@@ -5,7 +5,6 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from ebbtide.errors import BadInput
-from ebbtide.model.addresses import is_loopback
 from ebbtide.model.fields import Section, Size, Text, matching
 
 TAG_PREFIX = "ebbtide:"
@@ -41,18 +40,3 @@ class Ec2(Section):
         if not self.image_id and not self.launch_template:
             raise BadInput("this is required unless a launch_template names the image; add it", ["image_id"])
         return self
-
-
-def check_gateway(url: str, allow_http: bool, ec2_endpoint: str | None) -> None:
-    """Judges from the text alone whether EC2 instances can safely dial the URL."""
-    if is_loopback(url):
-        if not (ec2_endpoint and is_loopback(ec2_endpoint)):
-            problem = (
-                f"EC2 instances cannot reach {url}; set it to an address that they can, like https://ebbtide.internal"
-            )
-            raise BadInput(problem, ["gateway", "url"])
-    elif url.startswith("http:") and not allow_http:
-        problem = (
-            "plain HTTP exposes jobs and their `env`; use https, or on a trusted network set gateway.allow_http: true"
-        )
-        raise BadInput(problem, ["gateway", "url"])

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator
 
 from ebbtide.model.fields import Count, Cpu, Duration, Name, Section, Size, Text, as_text
 from ebbtide.model.resources import Shape
@@ -35,6 +35,17 @@ def _variable(name: str) -> str:
 Variables = dict[Annotated[Text, AfterValidator(_variable)], Text]
 
 
+class TaskAction(Section):
+    """One of the application's Celery tasks."""
+
+    task: Annotated[Text, Field(min_length=1)]
+    queue: Annotated[Text, Field(min_length=1)] | None = None
+
+
+def _task(value: object) -> object:
+    return {"task": value} if isinstance(value, str) else value
+
+
 class JobSettings(Section):
     """The fields for which a pool can give defaults."""
 
@@ -45,12 +56,14 @@ class JobSettings(Section):
     gpus: Count = 0
     workdir: Text | None = None
     env: Variables = Field(default_factory=dict)
+    secrets: Variables = Field(default_factory=dict)
     labels: Variables = Field(default_factory=dict)
     priority: Annotated[int, Field(ge=-(10**9), le=10**9)] = 0
     timeout: Duration = NEVER
     retries: Count = 0
     max_interruptions: Count = 3
     delays: dict[Name, Duration] = Field(default_factory=dict)
+    on_done: Annotated[TaskAction, BeforeValidator(_task)] | None = None
 
     @property
     def shape(self) -> Shape:

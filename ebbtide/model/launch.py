@@ -1,6 +1,7 @@
 """What passes between the control steps and a provider."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 from ebbtide.model.pool import InstanceType
 
@@ -11,6 +12,23 @@ class Owner:
 
     deployment: str
     store_id: str
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The attempt that a single-use instance is launched for."""
+
+    job: str
+    attempt: int
+    instance: str
+    command: str | list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    #: The name of one of the pool's secrets, by variable.
+    secrets: dict[str, str] = field(default_factory=dict)
+    workdir: str | None = None
+    timeout: float | None = None
+    image: str | None = None
+    entrypoint: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,6 +46,8 @@ class Launch:
     boot: dict[str, str | float | None]
     #: Whether the configuration lets instances dial the gateway with no TLS.
     allow_http: bool = False
+    #: Only in a single-use pool, where `count` is 1 and `type` has the job's own size.
+    assignment: Assignment | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +64,38 @@ class Listed:
     ended: str | None = None
     #: The provider confirms that nothing is left of it.
     gone: bool = False
+    #: If the provider has accepted it but has no room for it yet: the provider's reason.
+    blocked: str | None = None
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why an attempt has not started. At `boot_timeout`, a job that lacks room is queued again, and others fail."""
+
+    reason: Literal["provider_quota", "no_capacity", "image_unavailable", "cannot_start"]
+    message: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """How an attempt ended. Its command certainly runs no more, and never will. `stopped` is an interruption."""
+
+    kind: Literal["exited", "out_of_memory", "timed_out", "start_failed", "stopped", "result_unknown"]
+    message: str
+    #: Seconds, by the provider's own clock.
+    ago: float = 0
+    exit_code: int | None = None
+    #: Valid JSON.
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class Observation:
+    """What a provider sees of the attempt on a single-use instance."""
+
+    obstacle: Obstacle | None = None
+    started_ago: float | None = None
+    ending: Ending | None = None
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """What the planner reads and what it decides."""
 
+import heapq
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count, repeat
 from typing import NamedTuple
 
-from ebbtide.model.pool import Pool
+from ebbtide.model.pool import InstanceType, Pool
 from ebbtide.model.resources import Shape
 
 
@@ -44,6 +47,8 @@ class InstanceView:
     #: What the last plan meant it to run, and whether that plan set it aside.
     allotted: dict[Shape, int] = field(default_factory=dict)
     was_aside: bool = False
+    #: The provider accepted it, but its quota holds it back.
+    at_quota: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,10 @@ class Snapshot:
     #: The pool is paused, or has left the configuration.
     closed: bool = False
 
+    def line(self) -> Iterator[tuple[Rank, Shape, int]]:
+        """The jobs in order, each with its position in its own queue."""
+        return heapq.merge(*(zip(queue.front, repeat(queue.shape), count()) for queue in self.queues))
+
 
 class Witness(NamedTuple):
     """The job that a decision was made for. It lapses once no job is that far back in the shape's queue."""
@@ -78,7 +87,7 @@ class Witness(NamedTuple):
 class Request:
     """An instance to launch."""
 
-    type: str
+    type: InstanceType
     allotted: dict[Shape, int]
     #: None for a warm spare.
     witness: Witness | None

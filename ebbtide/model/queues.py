@@ -16,6 +16,8 @@ TASKS = {
     "teardown": "teardown",
     "reconcile": "sweeps",
     "reap": "sweeps",
+    "observe": "sweeps",
+    "collect": "sweeps",
 }
 
 

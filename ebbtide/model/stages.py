@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator, model_validator
 
 from ebbtide.errors import BadInput
 from ebbtide.model.fields import Duration, Name, Section, Text, unknown
-from ebbtide.model.job import Variables
+from ebbtide.model.job import TaskAction, Variables
 from ebbtide.model.pool import Pool
 from ebbtide.model.states import INSTANCE_STATES, JOB_STATES
 from ebbtide.model.units import NEVER
@@ -39,11 +39,6 @@ BUILT_IN = {
     "sim_reclaim": "be reclaimed",
     "sim_duration": "succeed",
 }
-
-
-class TaskAction(Section):
-    task: Annotated[Text, Field(min_length=1)]
-    queue: Annotated[Text, Field(min_length=1)] | None = None
 
 
 class Match(Section):
@@ -137,13 +132,14 @@ class Stage:
 def _built_in(pool: Pool) -> list[Stage]:
     stages = [
         Stage("boot_timeout", "instance", ("booting",), pool.boot_timeout),
-        Stage("idle_timeout", "instance", ("idle",), pool.idle_timeout),
-        Stage("hold_end", "instance", ("held",), None),
         Stage("timeout", "job", ("running",), None),
         Stage("rerun", "job", ("queued",), None),
     ]
+    if not pool.single_use:
+        stages.insert(1, Stage("idle_timeout", "instance", ("idle",), pool.idle_timeout))
+        stages.insert(2, Stage("hold_end", "instance", ("held",), None))
     if pool.provider != "sim":
-        return [*stages, Stage("lost_after", "instance", _WORKING, pool.lost_after)]
+        return stages if pool.single_use else [*stages, Stage("lost_after", "instance", _WORKING, pool.lost_after)]
     return [
         *stages,
         Stage("sim_boot", "instance", ("booting",), pool.sim.boot_time, jitter=pool.sim.boot_jitter),
@@ -195,5 +191,7 @@ def check_stages(declared: list[DeclaredStage], pools: dict[str, Pool]) -> None:
             raise BadInput(unknown("type", match.type, types), [*here, "match", "type"])
         if stage.then == "succeed" and any(pool.provider != "sim" for pool in matched):
             raise BadInput("only jobs on a sim pool can be made to succeed; match such a pool", [*here, "then"])
+        if stage.then == "hold" and any(pool.single_use for pool in matched):
+            raise BadInput("a Kubernetes Job cannot be held; match another pool", [*here, "then"])
         if stage.group and set(groups.setdefault(stage.group, match).state) != set(match.state):
             raise BadInput("the stages of a group must match the same states", [*here, "match", "state"])

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ebbtide.model.launch import Obstacle
 from ebbtide.model.plan import Setback, Verdict
 from ebbtide.model.queues import FAMILIES
 from ebbtide.model.resources import Shape
@@ -46,6 +47,9 @@ class PoolStatus:
     host: str | None
     #: Why no worker can serve the pool, if none can.
     unserved: str | None
+    single_use: bool
+    #: Why each instance that the provider has accepted cannot start.
+    obstacles: list[Obstacle]
 
     def why_waiting(self, shape: Shape, position: int) -> tuple[str, str]:
         """The reason and message for the job at `position` in its shape's queue."""
@@ -63,8 +67,15 @@ class PoolStatus:
             return failure.reason, f"The launch is being retried: {failure.message}"
         if not self.counters.get("pending_instances"):
             return "waiting_for_agent", "An instance has room; waiting for its agent to take the job."
+        if self.obstacles:
+            return self.obstacles[0].reason, self._obstructed
         last = next((f" Before it: {setback.message}" for setback in self.setbacks.values()), "")
         return "waiting_for_boot", "An instance is on its way." + last
+
+    @property
+    def _obstructed(self) -> str:
+        pending = self.counters.get("pending_instances", 0)
+        return f"{len(self.obstacles)} of {pending} new instances cannot start yet. {self.obstacles[0].message}"
 
     @property
     def _removed(self) -> str:
@@ -77,6 +88,8 @@ class PoolStatus:
         found = list(self.reports.items())
         found += [(setback.reason, setback.message) for setback in self.setbacks.values()]
         found += [(each.reason, f"A launch is being retried: {each.message}") for each in self.launch_failures[:1]]
+        if self.obstacles:
+            found.append((self.obstacles[0].reason, self._obstructed))
         if self.stuck:
             first = self.stuck[0]
             message = f"{len(self.stuck)} stuck in teardown and still being tried. {first.id}: {first.message}"
@@ -97,16 +110,20 @@ class PoolStatus:
             allocated += covered
             over_quota += length - covered if verdict.reason in _AT_QUOTA else 0
         count = self.counters.get
+        if self.single_use:
+            at_quota = sum(each.reason == "provider_quota" for each in self.obstacles)
+            allocated, over_quota = count("pending_instances", 0) - at_quota, over_quota + at_quota
+        by_state = {state: count(state, 0) for state in INSTANCE_STATES if state != "terminated"}
         return {
             "queued": self.queued,
             "running": self.running,
             "pending": count("pending_instances", 0),
-            "instances": count("live_instances", 0),
+            "instances": sum(by_state.values()),
             "terminating": count("terminating", 0),
             "allocated_not_started": allocated,
             "over_quota": over_quota,
             "stuck": len(self.stuck),
-            "by_state": {state: count(state, 0) for state in INSTANCE_STATES if state != "terminated"},
+            "by_state": by_state,
             "capacity": {
                 group: {
                     "cpu": count(f"{group}_cpu", 0) / 1000,

@@ -1,9 +1,8 @@
 """One walk down the line of queued jobs. Each gets capacity, a promise of it, or a reason to wait."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count, islice, repeat
+from itertools import islice
 
 from ebbtide.model.plan import Plan, Rank, Request, Retirement, Snapshot, Verdict, Witness
 from ebbtide.model.pool import InstanceType
@@ -32,7 +31,7 @@ class Walk:
         queues = sorted(snapshot.queues, key=lambda queue: queue.front[0])
         self._pool = snapshot.pool
         self._prefer = prefer
-        self._line = list(heapq.merge(*(zip(queue.front, repeat(queue.shape), count()) for queue in queues)))
+        self._line = list(snapshot.line())
         self._rooms = Rooms(snapshot.instances, {queue.shape: len(queue.front) for queue in queues})
         self._packer = Packer(self._pool, [queue.shape for queue in queues])
         self._quota = Quota(snapshot)
@@ -60,9 +59,10 @@ class Walk:
         return [-self._covered_by_priority[each] for each in priorities], price, len(self.launched)
 
     def plan(self) -> Plan:
+        types = {each.name: each for each in self._pool.instance_types}
         existing = {room.view.id: room for room in self._rooms.all if room.view}
         return Plan(
-            requests=[Request(room.type, dict(room.placed), room.witness, room.aside) for room in self.launched],
+            requests=[Request(types[room.type], dict(room.placed), room.witness, room.aside) for room in self.launched],
             retire={id_: room.retirement for id_, room in existing.items() if room.retirement},
             aside={id_: room.aside for id_, room in existing.items() if room.aside},
             allotted={id_: dict(room.placed) for id_, room in existing.items() if room.placed},

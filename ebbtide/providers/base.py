@@ -1,13 +1,13 @@
 """What a provider does, and its errors, which are named for the response that they need."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from random import Random
 from typing import Any, Protocol
 
-from ebbtide.model.launch import Bucket, Launch, Listed, Owner
+from ebbtide.model.launch import Bucket, Launch, Listed, Observation, Owner
 from ebbtide.model.pool import Pool
 
 
@@ -137,3 +137,22 @@ class Provider(ABC):
     @abstractmethod
     def terminate(self, owners: Mapping[str, Owner]) -> Mapping[str, Teardown | Exception]:
         """Destroys each instance, by provider id, if it carries exactly that owner's tags."""
+
+    def check_access(self, deployment: str) -> None:
+        """For `doctor`. Raises an error that names the fix if the pool could not work. It changes nothing."""
+        self.listing(deployment)
+
+
+class SingleUseProvider(Provider):
+    """Its instances have no agent, so it reports on their attempts itself."""
+
+    @abstractmethod
+    def observe(self, owner: Owner, pool: str) -> Mapping[str, Observation]:
+        """By provider id, with no request for each instance. Called every second while the pool has any."""
+
+    @abstractmethod
+    def output(self, provider_id: str, cursor: str | None) -> Iterator[tuple[bytes, str]]:
+        """What the attempt has written after `cursor`, in pieces, each with the cursor at its end.
+
+        It does not wait for more. It yields nothing if there is no output to be had, and raises if it may be later.
+        """

@@ -22,3 +22,8 @@ def agent_bundle() -> bytes:
 
 def agent_sha256() -> str:
     return hashlib.sha256(agent_bundle()).hexdigest()
+
+
+def fetch_script() -> str:
+    """The program with which an instance gets the agent."""
+    return Path(__file__).with_name("fetch_agent.py").read_text()

@@ -13,6 +13,7 @@ from ebbtide.store.plans import Plans
 from ebbtide.store.pools import Pools
 from ebbtide.store.processes import Processes
 from ebbtide.store.sim import SimLedger
+from ebbtide.store.single_use import SingleUse
 from ebbtide.store.steps import Steps
 from ebbtide.store.sweeps import Sweeps
 
@@ -36,6 +37,7 @@ class Store:
         self.sim = SimLedger(connection)
         self.limits = Limits(connection)
         self.agents = Agents(connection)
+        self.single_use = SingleUse(connection)
 
     @classmethod
     def open(cls, url: str, deployment: str) -> "Store":

@@ -56,10 +56,12 @@ def _backoff(policy: Backoff) -> dict[str, int]:
 
 def _rules(name: str, pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
     limits = {f"max_{resource}": cap for resource, cap in pool.caps.items()}
+    starts = 1 if pool.single_use else pool.max_jobs_per_instance
     return {
         "text": pool.model_dump_json(exclude_unset=True),
         "is_local": pool.is_local,
-        "limits": present(**limits, min_idle=pool.min_idle, max_jobs_per_instance=pool.max_jobs_per_instance),
+        "single_use": pool.single_use,
+        "limits": present(**limits, min_idle=pool.min_idle, max_jobs_per_instance=starts),
         "sizes": [each.shape._asdict() for each in pool.instance_types],
         "keep_failed": to_millis(pool.keep_failed),
         "max_held": pool.max_held,
@@ -67,6 +69,7 @@ def _rules(name: str, pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
         "agent": present(
             shell=pool.shell,
             setup=pool.setup,
+            run_as=pool.run_as,
             heartbeat=pool.heartbeat,
             kill_grace=pool.kill_grace,
             max_output=catalogue.logs.max_per_attempt,

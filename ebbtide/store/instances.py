@@ -26,6 +26,8 @@ class Leaving:
     place: str
     #: The id of the other store whose tag it carries, if it is a stray.
     stray_of: str | None
+    #: It has no agent, and its attempt may have output that is not saved yet.
+    has_output: bool
 
 
 def instance_record(raw: dict[str, Any], now: int) -> InstanceRecord:
@@ -93,7 +95,7 @@ class Instances:
 
     def hold(self, id_: str, duration: float) -> None:
         for state in self._connection.run("operate", verb="hold", ids=[id_], duration=to_millis(duration)).values():
-            raise BadInput(f"{id_} is {state}; only an instance that is booting, idle or busy can be held")
+            raise BadInput(f"{id_} is {state}; only an agent's instance that is booting, idle or busy can be held")
 
     def operate(self, verb: Verb, ids: Iterable[str]) -> None:
         for chunk in chunks(ids):
@@ -101,7 +103,13 @@ class Instances:
 
     def leaving(self, ids: Iterable[str]) -> list[Leaving]:
         return [
-            Leaving(raw["id"], raw["provider_id"], raw["place"], raw.get("stray_of"))
+            Leaving(
+                raw["id"],
+                raw["provider_id"],
+                raw["place"],
+                raw.get("stray_of"),
+                has_output="agentless" in raw and bool(raw["attempts"]),
+            )
             for chunk in chunks(ids)
             for raw in self._connection.run("read_instances", ids=chunk)["instances"]
             if raw["state"] == "terminating"

@@ -47,7 +47,15 @@ class Submission:
         delays = {**spec.delays, "timeout": timeout} if timeout else spec.delays
         self.id, self.key, self.digest = id_, spec.key, job.digest
         self.spec = json.dumps(
-            present(command=spec.command, env=spec.env or None, workdir=spec.workdir, timeout=timeout),
+            present(
+                command=spec.command,
+                env=spec.env or None,
+                secrets=spec.secrets or None,
+                workdir=spec.workdir,
+                timeout=timeout,
+                image=spec.image,
+                entrypoint=spec.entrypoint,
+            ),
             separators=(",", ":"),
             ensure_ascii=False,
         )
@@ -62,6 +70,7 @@ class Submission:
             labels=spec.labels or None,
             key=spec.key,
             digest=job.digest,
+            on_done=spec.on_done and spec.on_done.model_dump(exclude_none=True),
             delays={stage: to_millis(delay) for stage, delay in delays.items()} or None,
         )
 

@@ -1,9 +1,11 @@
 """The steps of a launch, each stored before or after the provider is called."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from ebbtide.model.launch import Assignment
+from ebbtide.model.resources import Shape
 from ebbtide.store.connection import Connection
 
 
@@ -18,6 +20,9 @@ class OpenLaunch:
     token: str
     #: The provider's request, once a worker has stored it.
     request: dict[str, Any] | None
+    #: For a single-use instance: its attempt and its size.
+    assignment: Assignment | None = None
+    shape: Shape | None = None
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,13 @@ class Launches:
         count = len(raw["awaited"])
         count = min(count, raw.get("at_most", count))
         request = json.loads(raw["request"]) if "request" in raw else None
-        return OpenLaunch(id_, raw["type"], count, raw["revision"], raw.get("calls", 0), raw["token"], request)
+        launch = OpenLaunch(id_, raw["type"], count, raw["revision"], raw.get("calls", 0), raw["token"], request)
+        if attempt := raw.get("assignment"):
+            assignment = Assignment(
+                attempt["job"], attempt["attempt"], attempt["instance"], **json.loads(attempt["spec"])
+            )
+            return replace(launch, assignment=assignment, shape=Shape.from_key(attempt["shape"]))
+        return launch
 
     def begin(self, launch: OpenLaunch, request: dict[str, Any], place: str) -> Call | None:
         """The call to make: always with the first request that was stored. None if the launch has changed."""

@@ -29,6 +29,10 @@ class Logs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
+    def follow(self, job_id: str) -> None:
+        """Has the output of a job with no agent fetched as it comes, for the next five seconds."""
+        self._connection.run("follow", id=job_id, duration=5000)
+
     def read(self, job_id: str, attempt: int | None, offset: int) -> LogPage:
         """An empty page means that there is no more for now."""
         reply = self._connection.run("read_log", id=job_id, attempt=attempt, offset=offset)

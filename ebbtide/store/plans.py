@@ -40,6 +40,7 @@ def _view(raw: dict[str, Any], now: int) -> InstanceView:
         withdrawable=raw["withdrawable"],
         allotted={Shape.from_key(key): count for key, count in plan.get("allotted", {}).items()},
         was_aside="aside" in plan,
+        at_quota=raw["at_quota"],
     )
 
 
@@ -84,7 +85,6 @@ class Plans:
 
     def apply(self, reading: Reading, plan: Plan) -> Applied:
         """Does what is still right, and asks for another pass if anything was not."""
-        types = {each.name: each for each in reading.snapshot.pool.instance_types}
         instances = {
             id_: present(allotted=_by_key(plan.allotted.get(id_, {})), aside=_rank(plan.aside.get(id_)))
             for id_ in (*plan.allotted, *plan.aside)
@@ -95,9 +95,9 @@ class Plans:
             version=reading.version,
             requests=[
                 present(
-                    type=request.type,
-                    size=types[request.type].shape._asdict(),
-                    price=types[request.type].price,
+                    type=request.type.name,
+                    size=request.type.shape._asdict(),
+                    price=request.type.price,
                     allotted=_by_key(request.allotted),
                     witness=_witness(request.witness),
                     aside=_rank(request.aside),

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ebbtide.errors import NotFound
 from ebbtide.model.fields import unknown
+from ebbtide.model.launch import Obstacle
 from ebbtide.model.plan import Setback, Verdict
 from ebbtide.model.resources import Shape
 from ebbtide.model.status import STUCK_AFTER, STUCK_FAILURES, Failure, PoolStatus, Process, Status
@@ -67,6 +68,8 @@ def _pool_status(name: str, raw: dict[str, Any], processes: list[Process], now: 
         removed="removed" in state,
         host=state.get("host"),
         unserved=_unserved(raw, processes),
+        single_use=raw["single_use"],
+        obstacles=[Obstacle(**json.loads(text)) for text in sorted(raw["obstacles"])],
     )
 
 

@@ -14,6 +14,10 @@ class Steps:
     def wake(self, task: str, *, each_pool: bool) -> None:
         self._connection.run("wake", task=task, each_pool=each_pool)
 
+    def wake_again(self, task: str, pool: str) -> None:
+        """For a task that a worker received and could not start."""
+        self._connection.run("wake", task=task, pool=pool)
+
     def woken(self, task: str, pool: str | None = None) -> None:
         self._connection.run("woken", task=task, pool=pool)
 

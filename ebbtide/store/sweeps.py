@@ -35,6 +35,7 @@ def _found(listed: Listed, owner: Owner) -> dict[str, Any]:
         age=listed.age,
         ended=listed.ended,
         gone=listed.gone,
+        blocked=listed.blocked,
         stray_of=None if listed.owner == owner else listed.owner.store_id,
     )
 

@@ -75,7 +75,7 @@ def test_a_busy_warm_path_does_not_hold_up_a_launch_for_another_shape(rig):
     plan = planner.plan(reading.snapshot)
     agent.finish(first)
     requested = rig.store.plans.apply(reading, plan).requested
-    assert sorted(request.type for request in plan.requests) == ["gpu", "small"]
+    assert sorted(request.type.name for request in plan.requests) == ["gpu", "small"]
     assert [each.type for each in rig.store.instances.get_many(requested)] == ["gpu"]
 
 

@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from ebbtide.client.submitting import prepare, send
 from ebbtide.control.callbacks import send_callbacks
+from ebbtide.control.collect import collect
 from ebbtide.control.failures import StepFailed
 from ebbtide.control.listing import ListingFailed
+from ebbtide.control.observe import observe
 from ebbtide.control.provision import provision
 from ebbtide.control.reap import reap
 from ebbtide.control.reconcile import reconcile
@@ -34,6 +36,8 @@ STEPS = {
     "teardown": teardown,
     "reconcile": reconcile,
     "reap": reap,
+    "observe": observe,
+    "collect": collect,
 }
 #: What may stay in Redis once every record has expired.
 PERMANENT = {"meta", "catalogue", "settings", "pools", "pool", "rules", "counters"}

@@ -19,7 +19,7 @@ def launches(prices, cpus, **settings):
     for seq, cpu in zip(count(), cpus):
         fronts.setdefault(Shape(cpu * 1000), []).append(Rank(0, seq))
     plan = planner.plan(Snapshot(pool, [Queue(shape, len(front), front) for shape, front in fronts.items()], []))
-    return sorted(int(request.type) for request in plan.requests)
+    return sorted(int(request.type.name) for request in plan.requests)
 
 
 @pytest.mark.parametrize(

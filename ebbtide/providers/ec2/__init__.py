@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from ebbtide.errors import BadInput
-from ebbtide.model.ec2 import TAG_PREFIX, check_gateway
+from ebbtide.model.addresses import check_gateway
+from ebbtide.model.ec2 import TAG_PREFIX
 from ebbtide.model.launch import Launch, Listed, Owner
 from ebbtide.model.pool import Pool
 from ebbtide.providers.base import NoCapacity, OverQuota, Provider, Refused, Site, Teardown, TryAnother
@@ -49,7 +50,7 @@ class Ec2Provider(Provider):
 
     def prepare(self, launch: Launch) -> dict[str, Any]:
         try:
-            check_gateway(str(launch.boot["gateway"]), launch.allow_http, self._api.endpoint)
+            check_gateway(str(launch.boot["gateway"]), launch.allow_http, "EC2", self._api.endpoint)
         except BadInput as error:
             raise Refused(str(error)) from None
         if not self._machine or time.monotonic() > self._machine[0]:

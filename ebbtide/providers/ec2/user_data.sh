@@ -11,23 +11,7 @@ cat > boot.json <<'END'
 END
 
 cat > fetch.py <<'END'
-import hashlib, json, sys, time, urllib.request
-
-boot = json.load(open("boot.json"))
-opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-deadline = time.monotonic() + (boot["abandon_after"] or float("inf"))
-while time.monotonic() < deadline:
-    try:
-        agent = opener.open(boot["gateway"] + "/agent/v1/agent.pyz", timeout=10).read()
-        if hashlib.sha256(agent).hexdigest() == boot["agent_sha256"]:
-            with open("agent.pyz", "wb") as file:
-                file.write(agent)
-            sys.exit()
-        print("the gateway serves another agent than the worker's; are they the same release?", flush=True)
-    except Exception as error:
-        print("cannot fetch the agent:", repr(error), flush=True)
-    time.sleep(2)
-sys.exit("giving up after abandon_after")
+@FETCH@
 END
 
 cat > run.sh <<'END'

@@ -1,3 +1,4 @@
+-- uses: claims
 -- Carries out a plan for `pool`, checking each decision against what has changed since its snapshot.
 local MAX_BATCH = 100
 local name, version = args.pool, args.version
@@ -7,6 +8,7 @@ if Pool.get(name).epoch ~= version.epoch then
   return nil
 end
 Pool.change(name)
+local single_use = Pool.rules(name).single_use
 
 -- Agents claim while the planner works. The snapshot's last job shows how far its queue has moved up since.
 local function still_holds(witness)
@@ -54,14 +56,14 @@ for id, plan in pairs(args.instances) do
 end
 
 -- Instances join a launch that is still waiting, so that a provider's rate limit makes batches larger, not late.
-local launches = {}
+local launches, created = {}, 0
 local function launch_with_room(type_name)
   local function has_room(launch)
     return launch and launch.type == type_name and not launch.unsure and not launch.at_most
       and size_of(launch.awaited) < MAX_BATCH
   end
-  if has_room(launches[type_name]) then return launches[type_name] end
-  for _, id in ipairs(call('ZRANGE', key('agenda', 'provision', name), 0, -1)) do
+  if not single_use and has_room(launches[type_name]) then return launches[type_name] end
+  for _, id in ipairs(single_use and {} or call('ZRANGE', key('agenda', 'provision', name), 0, -1)) do
     launches[type_name] = Record.load(key('launch', id))
     if has_room(launches[type_name]) then
       Instance.revise_launch(launches[type_name])
@@ -74,23 +76,31 @@ local function launch_with_room(type_name)
   }
   launches[type_name] = launch
   Record.save(key('launch', launch.id), launch)
-  Agenda.add('provision', name, launch.id, now)
+  -- The fraction keeps the launches of one plan in the order of the line.
+  created = created + 1
+  Agenda.add('provision', name, launch.id, now - 1 + created / (#args.requests + 1))
   return launch
 end
 
 local requested, retired = {}, {}
+-- Judged before any is carried out, since a single-use instance takes its job off the queue.
+for _, request in ipairs(args.requests) do request.needed = still_holds(request.witness) end
 for _, request in ipairs(args.requests) do
-  local needed = still_holds(request.witness)
+  local needed = request.needed
   if needed and within_caps(request.size) then
     local launch = launch_with_room(request.type)
     local fields = { type = request.type, size = request.size, price = request.price, launch = launch.id }
-    if request.size.gpus > 0 then fields.devices = devices_for(request.size.gpus) end
+    if request.size.gpus > 0 and not single_use then fields.devices = devices_for(request.size.gpus) end
     local instance = request.witness
       and Instance.create(name, fields, 'requested', 'jobs_waiting', 'Queued jobs need it.')
       or Instance.create(name, fields, 'requested', 'min_idle', 'The pool keeps min_idle instances warm.')
     table.insert(launch.instances, instance.id)
     launch.awaited[instance.id] = true
-    call('HSET', key('allotments', name), instance.id, cjson.encode({ allotted = request.allotted, aside = request.aside }))
+    if single_use then
+      Claim.start(instance, request.witness.shape)
+    else
+      call('HSET', key('allotments', name), instance.id, cjson.encode({ allotted = request.allotted, aside = request.aside }))
+    end
     table.insert(requested, instance.id)
   else
     for shape, count in pairs(request.allotted) do Queue.uncover(name, shape, count) end

@@ -26,8 +26,13 @@ if args.call ~= (launch.calls or 0) then return end
 
 if args.refusal then
   local reason, message = args.refusal.reason, args.refusal.message
-  local size = Instance.get((next(launch.awaited))).size
+  local instance = Instance.get((next(launch.awaited)))
+  local size, _, attempt = instance.size, next(instance.attempts)
+  local job = reason == 'launch_failed' and attempt and Job.get(attempt.job)
+  -- The request was this job's alone, so it fails, and holds back no other.
+  if job then job.stop = job.stop or { state = 'failed', reason = reason, message = message } end
   Instance.abandon_launch(launch, reason, message)
+  if job then return end
   local setback = Pool.set_back(pool, launch.type, launch.created_at, reason, 'Type ' .. launch.type .. ': ' .. message)
   setback.ceiling = reason == 'provider_quota' and quota_ceiling(setback, size) or nil
   return

@@ -20,6 +20,7 @@ end
 if Instance.is_leaving(instance) then return { leave = true } end
 
 if instance.run ~= args.run then instance.run, instance.seq = args.run, 0 end
+Instance.obstruct(instance, nil)
 instance.address, instance.workdir = args.address, args.workdir
 Instance.save(instance)
 call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)

@@ -2,6 +2,7 @@
 local verbs = {}
 
 function verbs.hold(instance)
+  if instance.agentless then return 'a Kubernetes Job' end
   if instance.state == 'requested' or Instance.is_leaving(instance) then return instance.state end
   if instance.reason ~= 'held' or instance.held_for ~= args.duration then
     Instance.hold(instance, args.duration, 'held', 'An operator holds it.')
@@ -22,6 +23,7 @@ end
 
 function verbs.forget(instance)
   local message = 'An operator declared it gone, with no confirmation.'
+  if instance.ending and next(instance.attempts) then return end
   Instance.retire(instance, 'forgotten', message)
   Instance.gone(instance, 'forgotten', message)
 end

@@ -8,6 +8,8 @@ for _, name in ipairs(call('SMEMBERS', key('pools'))) do
   pools[name] = {
     state = Pool.get(name),
     is_local = Pool.rules(name).is_local,
+    single_use = Pool.rules(name).single_use,
+    obstacles = call('HVALS', key('obstacles', name)),
     queued = call('ZCARD', key('open', name)) - running,
     running = running,
     counters = hash(key('counters', name)),

@@ -37,10 +37,15 @@ elseif now - (pool.repaired_at or 0) > REPORT_FOR then
   Pool.report(name, 'counter_drift', nil)
 end
 
+if Pool.rules(name).single_use and next(pool.setbacks) and call('EXISTS', key('open', name)) == 0 then
+  -- Each size of job has a type of its own, which may never be launched again.
+  Pool.change(name).setbacks = {}
+end
+
 if pool.removed and #ids == 0 and call('EXISTS', key('open', name), key('agenda:stages', name), key('agenda:callbacks', name)) == 0 then
   call('SREM', key('pools'), name)
   Record.delete(key('pool', name))
-  for _, part in ipairs({ 'rules', 'counters', 'unplanned', 'suspects', 'agenda:schedule' }) do
+  for _, part in ipairs({ 'rules', 'counters', 'unplanned', 'suspects', 'agenda:schedule', 'agenda:observe', 'failures:observe' }) do
     call('DEL', key(part, name))
   end
 else

@@ -10,7 +10,8 @@ local seen, overdue = {}, Process.hearing() - 3 * Pool.rules(name).heartbeat
 for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
   local instance = Instance.get(id)
   local launch = instance.state == 'requested' and Record.load(key('launch', instance.launch))
-  table.insert(instances, {
+  -- A finished single-use instance has freed its place.
+  instances[#instances + 1] = not (instance.ending and instance.state == 'terminating') and {
     id = id, type = instance.type, state = instance.state, size = instance.size, free = Instance.free(instance),
     starts_left = Instance.starts_left(instance),
     draining = (instance.drain or instance.doom) ~= nil,
@@ -18,8 +19,9 @@ for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
     retrying = launch and Agenda.failure('provision', name, launch.id).count > 0,
     failure = instance.state == 'terminating' and Agenda.failure('teardown', name, id) or nil,
     withdrawable = launch and not launch.unsure,
+    at_quota = instance.obstacle ~= nil and instance.obstacle.reason == 'provider_quota',
     plan = plans[id],
-  })
+  } or nil
   if not seen[instance.type] then table.insert(sizes, instance.size) end
   seen[instance.type] = true
 end
@@ -29,7 +31,7 @@ local MAX_FRONT = 50000
 local most_instances = math.max(Pool.limit(name, 'max_instances'), #instances)
 local queues, last = {}, {}
 for head in Queue.heads(name) do
-  local need, per_instance = Shape.parse(head.shape), 0
+  local need, per_instance = Shape.parse(head.shape), Pool.rules(name).single_use and 1 or 0
   for _, size in ipairs(sizes) do
     if Shape.fits(need, size) then per_instance = math.max(per_instance, math.floor(size.cpu / need.cpu)) end
   end

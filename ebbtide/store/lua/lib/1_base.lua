@@ -47,6 +47,9 @@ local function backoff(policy, failures)
   return math.floor(step * (1 + random_share()) / 2)
 end
 
+-- Declared together, since jobs and instances act on each other.
+local Job, Instance = {}, {}
+
 local Record = { loaded = {}, changed = {} }
 
 function Record.load(name)

@@ -1,6 +1,6 @@
 -- What each step has to do and when, and the Celery messages that hint at it.
 local Agenda = {
-  STEPS = { 'schedule', 'provision', 'teardown', 'stages', 'callbacks' },
+  STEPS = { 'schedule', 'provision', 'teardown', 'stages', 'callbacks', 'observe', 'collect' },
   -- A timer that is this near gets a Celery countdown, since the next tick could be late for it.
   NEAR = 1000,
 }
@@ -37,7 +37,10 @@ end
 -- Makes an instance's agent sync. The flag stays until it does, so a missed message loses nothing.
 local function nudge(instance_id)
   local instance = Record.load(key('instance', instance_id))
-  if instance.sim then
+  if instance.agentless then
+    -- The pool's next observation does what an agent's sync would.
+    return Instance.is_leaving(instance) or Agenda.add('observe', instance.pool, 'pool', now)
+  elseif instance.sim then
     Agenda.add('stages', instance.pool, 'instance:' .. instance_id .. ':sim_agent', now)
   else
     call('PUBLISH', key('nudges'), instance_id)
@@ -68,6 +71,14 @@ function Agenda.failure(step, pool, item)
   return text and cjson.decode(text) or { count = 0 }
 end
 
+-- Keeps one of the application's tasks, with the record as it is now, until its broker has it.
+function Agenda.call_back(kind, record, action)
+  local id = random_uuid()
+  local callback = { kind = kind, record = record, at = now, task = action.task, queue = action.queue }
+  call('HSET', key('callbacks'), id, cjson.encode(callback))
+  Agenda.add('callbacks', record.pool, id, now)
+end
+
 -- Sets a type aside for a growing time. Instances launched before its last failure do not lengthen that.
 function Pool.set_back(name, type_name, launched_at, reason, message)
   local pool = Pool.change(name)
@@ -88,6 +99,15 @@ function Pool.recover(name, type_name, reasons)
   if setback and reasons[setback.reason] then
     Pool.change(name).setbacks[type_name] = nil
     Agenda.remove('schedule', name, type_name)
+    Agenda.wake('schedule', name)
+  end
+end
+
+-- Lets the next job probe the provider's quota at once.
+function Pool.end_quota_waits(name)
+  for _, setback in pairs(Pool.get(name).setbacks) do
+    Pool.change(name)
+    setback.ends_at, setback.failures = now, 0
     Agenda.wake('schedule', name)
   end
 end

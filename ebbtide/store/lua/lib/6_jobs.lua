@@ -1,6 +1,4 @@
 -- Job transitions.
-local Job = {}
-
 function Job.get(id)
   return Record.load(key('job', id))
 end
@@ -30,6 +28,7 @@ function Job.finish(job, outcome)
   call('SREM', key('active', job.pool), job.id)
   call('ZADD', key('finished'), now, job.id)
   if job.logs then call('ZADD', key('logged'), now, job.id) end
+  if job.on_done then Agenda.call_back('job', job, job.on_done) end
   local number = call('HINCRBY', key('meta'), 'finished', 1)
   call('XADD', key('results'), 'MAXLEN', '~', 5000, string.format('0-%d', number), 'id', job.id)
 end
@@ -40,6 +39,14 @@ function Job.requeue(job, reason, message)
   transition('job', job, 'queued', reason, message)
   call('SREM', key('active', job.pool), job.id)
   Timer.set('job', job, 'rerun', now + backoff(settings().reruns, job.attempts))
+end
+
+-- For a job whose single-use instance was never launched. That was no attempt.
+function Job.give_back(job, reason, message)
+  job.attempts, job.instance = job.attempts - 1, nil
+  transition('job', job, 'queued', reason, message)
+  call('SREM', key('active', job.pool), job.id)
+  Job.enqueue(job)
 end
 
 function Job.enqueue_if_clear(job)
@@ -68,7 +75,8 @@ function Job.stop(job, outcome)
   else
     job.stop = outcome
     note('job', job, 'stopping', outcome.message .. ' Waiting for its processes to end.')
-    nudge(job.instance)
+    local instance = Instance.get(job.instance)
+    if instance.state == 'requested' then Instance.retire(instance, 'unneeded', outcome.message) else nudge(instance.id) end
   end
   return true
 end

@@ -46,7 +46,13 @@ function Instance.bind(launch_id, provider_id)
       launch.seen[provider_id] = true
       Record.save(key('launch', launch_id), launch)
       Instance.move(instance, 'booting', 'launched', 'The provider launched it as ' .. provider_id .. '.')
-      Pool.recover(instance.pool, instance.type, { provider_quota = true, no_capacity = true, launch_failed = true })
+      if Pool.rules(instance.pool).single_use and not Queue.is_empty(instance.pool) then
+        -- Jobs go on probing one at a time, or each freed place would bring a refusal for every one of them.
+        Pool.end_quota_waits(instance.pool)
+      else
+        Pool.recover(instance.pool, instance.type, { provider_quota = true, no_capacity = true, launch_failed = true })
+      end
+      if instance.agentless then call('ZADD', key('agenda', 'observe', instance.pool), 'NX', now, 'pool') end
       if instance.doom then Instance.retire(instance, instance.doom.reason, instance.doom.message) end
       return instance
     end

@@ -60,7 +60,7 @@ end
 
 -- It takes no more jobs, and is torn down once it has none.
 function Instance.drain(instance, reason, message)
-  if instance.drain or Instance.is_leaving(instance) then return end
+  if instance.drain or instance.agentless or Instance.is_leaving(instance) then return end
   if instance.state ~= 'busy' and instance.state ~= 'held' then return Instance.retire(instance, reason, message) end
   instance.drain = { reason = reason, message = message }
   note('instance', instance, 'draining', message)

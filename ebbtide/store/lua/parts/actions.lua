@@ -4,6 +4,16 @@ local actions = {}
 local RECHECK = 1000
 
 function actions.boot_timeout(instance)
+  if instance.agentless then
+    -- It may have started while nobody looked, so the next observation decides.
+    instance.overdue = true
+    nudge(instance.id)
+    return
+  elseif instance.obstacle then
+    local reason, message = instance.obstacle.reason, instance.obstacle.message
+    Pool.set_back(instance.pool, instance.type, instance.created_at, reason, 'Type ' .. instance.type .. ': ' .. message)
+    return Instance.retire(instance, reason, 'It was withdrawn at boot_timeout. ' .. message)
+  end
   local cause = instance.secret and 'Its setup did not finish' or 'Its agent never connected'
   local hint = Process.any('role', 'gateway') and '' or ' No gateway is running.'
   Instance.fail(instance, 'boot_timeout', cause .. ' within boot_timeout.' .. hint)
@@ -90,10 +100,7 @@ function actions.hold(instance, stage)
 end
 
 function actions.send(record, stage)
-  local id = random_uuid()
-  local callback = { kind = stage.kind, record = record, at = now, task = stage.task, queue = stage.queue }
-  call('HSET', key('callbacks'), id, cjson.encode(callback))
-  Agenda.add('callbacks', record.pool, id, now)
+  Agenda.call_back(stage.kind, record, stage)
   -- The record's own reason stays, since its state has not changed.
   add_event(record, 'stage', 'Stage ' .. stage.name .. ' sent ' .. stage.task .. '.')
 end

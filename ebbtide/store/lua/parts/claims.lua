@@ -46,7 +46,7 @@ local function free_devices(instance, count)
   return devices
 end
 
-local function start(instance, shape)
+function Claim.start(instance, shape)
   local job = Job.get(Queue.at(instance.pool, shape, 0).id)
   local attempt_id = random_hex(16)
   Queue.remove(job)
@@ -68,7 +68,7 @@ function Claim.fill(instance)
   while free.cpu > 0 and Instance.starts_left(instance) ~= 0 do
     local shape = next_shape(instance, plan, free)
     if not shape then break end
-    start(instance, shape)
+    Claim.start(instance, shape)
     free, took = Shape.minus(free, Shape.parse(shape)), true
     if plan.allotted[shape] then
       plan.allotted[shape] = plan.allotted[shape] > 1 and plan.allotted[shape] - 1 or nil

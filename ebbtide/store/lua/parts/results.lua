@@ -50,7 +50,8 @@ function Result.record(instance, attempt_id, report)
   local outcome = outcome_of(job, report)
   -- A timeout that only we noticed, after the command had already ended, does not bar a retry.
   local may_retry = not job.stop or job.stop.reason == 'timed_out'
-  if outcome.state == 'failed' and report.kind == 'exited' and may_retry and (job.failures or 0) < job.retries then
+  local own_failure = outcome.state == 'failed' and (report.kind == 'exited' or report.kind == 'out_of_memory')
+  if own_failure and may_retry and (job.failures or 0) < job.retries then
     job.failures = (job.failures or 0) + 1
     return Job.requeue(job, 'retrying', report.message)
   end
