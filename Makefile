@@ -9,7 +9,7 @@ run: $(INSTALLED)
 
 # Most tests wait on other processes, so more runners than cores pay off.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadgroup $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

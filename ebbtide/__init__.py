@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING
 from ebbtide.errors import ConfigError, EbbtideError, InvalidJob, KeyConflict, NotFound, Unavailable, WaitTimeout
 
 if TYPE_CHECKING:
-    from ebbtide.client import Client, Job, JobRecord
+    from ebbtide.client.asynchronous import AsyncClient, AsyncJob
+    from ebbtide.client.blocking import Client, Job
+    from ebbtide.model.records import JobRecord
 
 __all__ = [
+    "AsyncClient",
+    "AsyncJob",
     "Client",
     "ConfigError",
     "EbbtideError",
@@ -25,5 +29,8 @@ __all__ = [
 def __getattr__(name: str) -> object:
     # Loaded on first use, so that `ebbtide --help` does not pay for Redis and pydantic.
     if name in __all__:
-        return getattr(import_module("ebbtide.client"), name)
+        return getattr(
+            import_module("ebbtide.client.asynchronous" if name.startswith("Async") else "ebbtide.client.blocking"),
+            name,
+        )
     raise AttributeError(f"module 'ebbtide' has no attribute {name!r}")

@@ -3,6 +3,11 @@
 from collections.abc import Sequence
 
 
+def _encodable(text: str) -> str:
+    """Bad input can hold lone surrogates, which no stream would take."""
+    return text.encode(errors="replace").decode()
+
+
 class EbbtideError(Exception):
     """The base of every error that Ebbtide raises."""
 
@@ -14,8 +19,8 @@ class BadInput(EbbtideError, ValueError):
     """The caller must change something before trying again."""
 
     def __init__(self, problem: str, field: Sequence[str | int] = (), source: str = "") -> None:
-        self.problem = problem
-        self.field = tuple(field)
+        self.problem = problem = _encodable(problem)
+        self.field = field = tuple(part if isinstance(part, int) else _encodable(part) for part in field)
         self.source = source
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in field)
         super().__init__(": ".join(part for part in (source, path.removeprefix("."), problem) if part))

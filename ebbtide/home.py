@@ -54,6 +54,19 @@ def host_name(redis_url: str | None) -> str:
     return os.environ.get("EBBTIDE_HOST") or f"{name}-{_home_digest()}"
 
 
+def generated_token() -> str:
+    """Made on first use, and the same for every process that has this home."""
+    path = home() / "token"
+    # An existing home keeps its mode, since it may be a folder that the user has other plans for.
+    if not home().is_dir():
+        private_folder(home())
+    with Lock(path.with_name("token.lock")):
+        if not path.exists() or not path.read_text().strip():
+            path.touch(mode=0o600)
+            path.write_text(os.urandom(24).hex() + "\n")
+        return path.read_text().strip()
+
+
 class Lock:
     """A file lock. The system releases it when its process dies."""
 

@@ -1,5 +1,6 @@
 """The long-running processes. `celery -A ebbtide.workers` finds `app` here."""
 
+import sys
 from functools import cache
 
 
@@ -7,8 +8,13 @@ from functools import cache
 def _app() -> object:
     from ebbtide.files.config_file import load_config
     from ebbtide.workers.celery_app import EbbtideApp
+    from ebbtide.workers.flower import configure_flower
 
-    return EbbtideApp(load_config())
+    loaded = load_config()
+    if "flower" in sys.argv:
+        given = [word.partition("=")[2] for word in sys.argv if word.startswith("--address=")]
+        configure_flower(loaded, given[-1] if given else None)
+    return EbbtideApp(loaded)
 
 
 def __getattr__(name: str) -> object:

@@ -14,25 +14,27 @@ from ebbtide.files.config_file import Loaded
 from ebbtide.model.queues import FAMILIES, PROVIDER_FAMILIES, queue_name
 from ebbtide.store import Store
 from ebbtide.store.connection import TIMEOUT
-from ebbtide.workers.brokers import TIMEOUTS, CallbackSender, ignore_celery_variables, redis_broker
+from ebbtide.workers.brokers import CallbackSender, ignore_celery_variables, redis_broker
+from ebbtide.workers.logs import log_transition
 from ebbtide.workers.presence import INTERVAL, Presence
 
-THREADS = 40
+THREADS = 48
 
 
 def _settings(loaded: Loaded) -> dict[str, Any]:
     config = loaded.config
+    broker = redis_broker(loaded.redis_url)
     ours = f"ebbtide.{config.deployment}"
     return {
-        **redis_broker(loaded.redis_url),
+        **broker,
         "broker_transport_options": {
+            **broker["broker_transport_options"],
             # By default every application on a database shares these keys, and redelivers the others' tasks.
             "unacked_key": f"{ours}.unacked",
             "unacked_index_key": f"{ours}.unacked_index",
             "unacked_mutex_key": f"{ours}.unacked_mutex",
             # A retry that waits for longer than this would be delivered twice.
             "visibility_timeout": 60 + 2 * max(config.teardown.backoff_max, config.provision.backoff_max),
-            **TIMEOUTS,
             "health_check_interval": TIMEOUT,
             "max_connections": 2 * THREADS,
         },
@@ -74,13 +76,16 @@ class _Announce(bootsteps.StartStopStep):
 
 
 class EbbtideApp(Celery):
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, *, local: bool = True) -> None:
+        """Without `local`, this worker's host never gets a `local` pool."""
         ignore_celery_variables()
         super().__init__("ebbtide", set_as_current=False)
-        self.loaded = loaded
+        self.loaded, self._offers_host = loaded, local
         self.conf.update(_settings(loaded))
+        store = Store.open(loaded.redis_url, loaded.config.deployment)
+        store.connection.tell = log_transition
         self.runtime = Runtime(
-            Store.open(loaded.redis_url, loaded.config.deployment), loaded.host, send=CallbackSender(loaded)
+            store, loaded.host, send=CallbackSender(loaded), secret_variables=loaded.config.secret_variables
         )
         self.presence = Presence(self.runtime.store, "worker", loaded.config)
         self._registry = tasks.register(self, self.runtime, loaded.config)
@@ -90,14 +95,14 @@ class EbbtideApp(Celery):
     def _on_worker_setup(self, instance: Any, **_: Any) -> None:
         config, host, queues = self.loaded.config, self.loaded.host, instance.app.amqp.queues
         families = [family for family in FAMILIES if queue_name(config.deployment, family) in queues.consume_from]
-        for family in set(families) & set(PROVIDER_FAMILIES):
+        for family in set(families) & set(PROVIDER_FAMILIES if self._offers_host else ()):
             queues.select_add(queue_name(config.deployment, family, host))
         self._registry.share_threads(instance.concurrency, families)
         self.presence.process = replace(
             self.presence.process,
             families=families,
             fingerprint=config.fingerprint,
-            host=host if "provision" in families else None,
+            host=host if self._offers_host and "provision" in families else None,
         )
         # These would log two lines for every tick.
         for name in ("celery.app.trace", "celery.worker.strategy"):

@@ -1,7 +1,9 @@
 """Fetches programs from conda-forge into the user's cache folder."""
 
 import asyncio
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import platformdirs
 from ebbtide.home import Lock, private_folder
 
 
-async def _install(folder: Path, specs: tuple[str, ...]) -> None:
+async def _install(folder: Path, specs: list[str]) -> None:
     import rattler
 
     machine = rattler.VirtualPackage.detect()
@@ -27,6 +29,15 @@ def fetched(name: str, *specs: str) -> Path:
         if not (folder / "complete").exists():
             print(f"Fetching {name} from conda-forge, this once.", file=sys.stderr)
             shutil.rmtree(folder, ignore_errors=True)
-            asyncio.run(asyncio.wait_for(_install(folder, specs), 300))
+            command = [sys.executable, "-P", "-m", __name__, str(folder), *specs]
+            done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+            if done.returncode:
+                raise OSError(done.stderr.strip().rpartition("\n")[2])
             (folder / "complete").touch()
     return folder / "bin"
+
+
+if __name__ == "__main__":
+    # A process of its own, with no clean-up, because rattler's threads can crash an interpreter as it exits.
+    asyncio.run(_install(Path(sys.argv[1]), sys.argv[2:]))
+    os._exit(0)

@@ -9,13 +9,14 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ebbtide.errors import ConfigError, Unreachable
+from ebbtide.errors import Unreachable
 from ebbtide.files.config_file import Loaded
-from ebbtide.model.addresses import is_loopback, split_listen
-from ebbtide.model.config import Flower
+from ebbtide.model.addresses import split_listen
 from ebbtide.model.queues import FAMILIES, queue_name
 from ebbtide.store import Store
 from ebbtide.workers.embedded import using_redis
+from ebbtide.workers.flower import configure_flower
+from ebbtide.workers.logs import log_to_stderr, log_transition
 from ebbtide.workers.ports import bind
 
 #: Set for the children of a supervisor, whose end of their standard input closes when it dies.
@@ -24,28 +25,15 @@ SUPERVISED = "EBBTIDE_SUPERVISED"
 log = logging.getLogger(__name__)
 
 
-def log_to_stderr(role: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {role:<7} %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
-    logging.getLogger("ebbtide").setLevel(logging.INFO)
-
-
-def check_flower(flower: Flower) -> None:
-    everywhere = split_listen(flower.listen)[0] in ("0.0.0.0", "::")
-    if (everywhere or not is_loopback(f"http://{flower.listen}")) and not os.environ.get("FLOWER_BASIC_AUTH"):
-        problem = "off loopback, Flower needs a login; listen on 127.0.0.1, or set FLOWER_BASIC_AUTH=user:password"
-        raise ConfigError(problem, ["flower", "listen"])
-    bind(flower.listen, "flower.listen").close()
-
-
 def _end_with_supervisor() -> None:
     os.read(sys.stdin.fileno(), 1)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES) -> None:
+def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES, *, local: bool = True) -> None:
     if role == "worker":
         loaded.check_gateway()
-    log_to_stderr(role)
+    log_to_stderr(role, loaded.config.log_format)
     # Until the service installs its own handler, and again afterwards, so that Redis is released on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     supervised = bool(os.environ.get(SUPERVISED))
@@ -63,12 +51,13 @@ def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES) -
             from ebbtide.workers.gateway import serve
 
             log.info("listening on %s", loaded.config.gateway.listen)
-            serve(loaded.config, store)
+            store.connection.tell = log_transition
+            serve(loaded, store)
         else:
-            _run_celery(role, loaded, families)
+            _run_celery(role, loaded, families, local)
 
 
-def _run_celery(role: str, loaded: Loaded, families: Sequence[str]) -> None:
+def _run_celery(role: str, loaded: Loaded, families: Sequence[str], local: bool) -> None:
     from celery import signals
     from celery.exceptions import SecurityWarning
 
@@ -78,19 +67,21 @@ def _run_celery(role: str, loaded: Loaded, families: Sequence[str]) -> None:
         """Celery leaves logging alone if this signal has a receiver."""
 
     signals.setup_logging.connect(keep_our_logging)
-    config, app = loaded.config, EbbtideApp(loaded)
+    config, app = loaded.config, EbbtideApp(loaded, local=local)
     if role == "beat":
         app.Beat(quiet=True, redirect_stdouts=False).run()
     elif role == "flower":
-        check_flower(config.flower)
+        bind(config.flower.listen, "flower.listen").close()
         host, port = split_listen(config.flower.listen)
+        configure_flower(loaded, host)
         log.info("listening on %s", config.flower.listen)
         app.start(["--quiet", "flower", f"--address={host}", f"--port={port}", "--logging=warning"])
     else:
         log.info("serving %s", ", ".join(families))
         if os.geteuid() == 0:
             warnings.simplefilter("ignore", SecurityWarning)
-            log.warning("running as root, and so will the jobs of local pools")
+            if local and any(pool.is_local and not pool.run_as for pool in config.pools.values()):
+                log.warning("running as root, and so will the jobs of local pools")
         # Mingle and gossip add a second to the start, and the workers share nothing but the store.
         worker = app.Worker(
             hostname=app.presence.process.id,

@@ -17,8 +17,8 @@ from ebbtide.files.config_file import Loaded, load_config
 from ebbtide.home import Lock, home, private_folder
 from ebbtide.store import Store
 from ebbtide.workers.embedded import EmbeddedRedis, using_redis
+from ebbtide.workers.logs import log_to_stderr
 from ebbtide.workers.ports import bind
-from ebbtide.workers.services import log_to_stderr
 from ebbtide.workers.supervisor import Supervisor
 
 _START_WAIT = 60
@@ -150,8 +150,8 @@ def _has_work(store: Store) -> bool:
 
 
 if __name__ == "__main__":
-    log_to_stderr("run")
     _loaded = load_config(sys.argv[1] or None)
+    log_to_stderr("run", _loaded.config.log_format)
     _solo = Solo(_loaded)
     with using_redis(_loaded):
         _solo.supervise_for_runs()

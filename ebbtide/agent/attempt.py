@@ -13,6 +13,7 @@ from typing import Any
 from .output import Output
 from .processes import Neighbours, escapees, shell_code, signal_each, signal_group, spawn
 from .result import read_result
+from .user import User, hand_over, other_user
 
 # These say that the machine, not the job, is at fault.
 _FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EAGAIN, errno.ENOMEM, errno.EMFILE, errno.ENFILE, errno.EIO)
@@ -44,14 +45,21 @@ class Attempt:
         self._stopped_as: str | None = None
         self._kill_at: float | None = None
         self._group_exists = True
+        self._user: User | None = None
 
     def start(self, environment: dict[bytes, bytes]) -> None:
         command = self._spec["command"]
         argv = [*self._settings["shell"], command] if isinstance(command, str) else command
         workdir = self._spec.get("workdir", self.folder)
+        if "error" in self._order:
+            self._finish("start_failed", self._order["error"][:4096])
+            return
         writers: list[int] = []
         try:
+            self._user = other_user(self._settings.get("run_as"))
             os.makedirs(self.folder, exist_ok=True)
+            if self._user:
+                hand_over(self._user, self.folder, self.folder + ".result")
             for stream in (1, 2):
                 reader, writer = os.pipe()
                 writers.append(writer)
@@ -72,7 +80,9 @@ class Attempt:
             self._finish("start_failed", f"Cannot enter the workdir {workdir[:500]!r}: {error.strerror}.")
             return
         try:
-            self.pid = spawn(argv, {**environment, **self._variables(workdir, environment)}, *writers)
+            self.pid = spawn(
+                argv, {**environment, **self._variables(workdir, environment)}, writers[0], writers[1], self._user
+            )
             self._started_at = time.monotonic()
         except OSError as error:
             message = f"Cannot run {argv[0][:500]!r}: {error.strerror}."
@@ -87,7 +97,8 @@ class Attempt:
             os.chdir("/")
 
     def _variables(self, workdir: str, inherited: dict[bytes, bytes]) -> dict[bytes, bytes]:
-        variables = {"PWD": os.path.normpath(workdir), **self._spec.get("env", {})}
+        variables = {"PWD": os.path.normpath(workdir), **(self._user.variables if self._user else {})}
+        variables.update(self._spec.get("env", {}), **self._order.get("secrets", {}))
         variables["EBBTIDE_JOB_ID"] = self._order["job"]
         variables["EBBTIDE_ATTEMPT"] = str(self._order["number"])
         variables["EBBTIDE_RESULT"] = self.folder + ".result"

@@ -6,6 +6,7 @@ import http.client
 import json
 import os
 import queue
+import ssl
 import threading
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -22,10 +23,14 @@ class Reply(NamedTuple):
 class Link:
     """One connection that is kept open."""
 
-    def __init__(self, url: str, secret: str) -> None:
-        parts = urlsplit(url)
-        kind = http.client.HTTPSConnection if parts.scheme == "https" else http.client.HTTPConnection
-        self._connection = kind(parts.hostname or "", parts.port, timeout=TIMEOUT)
+    def __init__(self, boot: dict[str, Any], secret: str) -> None:
+        parts = urlsplit(boot["gateway"])
+        self._connection = http.client.HTTPConnection(parts.hostname or "", parts.port, timeout=TIMEOUT)
+        if parts.scheme == "https":
+            trust = ssl.create_default_context(cadata=boot.get("ca"))
+            self._connection = http.client.HTTPSConnection(
+                parts.hostname or "", parts.port, timeout=TIMEOUT, context=trust
+            )
         self._path = f"{parts.path}/agent/v1/"
         self._headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
 

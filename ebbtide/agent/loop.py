@@ -6,6 +6,7 @@ import math
 import os
 import random
 import selectors
+import shutil
 import signal
 import sys
 import time
@@ -17,6 +18,7 @@ from .link import Caller, Link, Reply
 from .processes import descendants, exited_children, signal_each, signal_group
 from .runner import Runner
 from .setup import Setup
+from .user import jobs_folder
 
 #: How long an unsent result keeps an instance alive.
 UNSENT_RESULT_LIMIT = 6 * 3600
@@ -57,8 +59,8 @@ class Loop:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_shutdown)
-        self._sync = Caller(Link(boot["gateway"], secret), "sync", wake)
-        self._watch = Caller(Link(boot["gateway"], secret), "watch", wake)
+        self._sync = Caller(Link(boot, secret), "sync", wake)
+        self._watch = Caller(Link(boot, secret), "watch", wake)
 
         self._reclaim = ReclaimWatch(boot["ec2_metadata"], wake) if boot.get("spot") else None
         self._reclaim_notice = False
@@ -70,7 +72,8 @@ class Loop:
         self._ending = False
 
         environment = {**os.environb, b"EBBTIDE_INSTANCE_ID": joined["instance"].encode()}
-        self._runner = Runner(settings, os.path.join(folder, "jobs"), environment, self._selector)
+        self._jobs_folder = jobs_folder(folder, settings.get("run_as"))
+        self._runner = Runner(settings, self._jobs_folder, environment, self._selector)
         self._setup = Setup(settings, folder, environment)
 
     def run(self) -> None:
@@ -94,6 +97,7 @@ class Loop:
         if self._setup.pid:
             signal_group(self._setup.pid, signal.SIGKILL)
         signal_each(descendants(os.getpid()), signal.SIGKILL)
+        shutil.rmtree(self._jobs_folder, ignore_errors=True)
 
     def _on_shutdown(self, *_: object) -> None:
         if self._shutdown_at == math.inf:

@@ -29,7 +29,7 @@ def _save_secret(state_file: str) -> str:
 
 
 def _join(boot: dict[str, Any], secret: str, run: str, folder: str) -> dict[str, Any] | None:
-    link, failures = Link(boot["gateway"], secret), 0
+    link, failures = Link(boot, secret), 0
     request = {"launch": boot["launch"], "token": boot["token"], "run": run, "workdir": folder}
     deadline = time.monotonic() + (boot["abandon_after"] or math.inf)
     while time.monotonic() < deadline:

@@ -10,6 +10,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from .user import User
+
 _DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 
 
@@ -36,7 +38,7 @@ def keep_files_from_children() -> None:
             os.set_inheritable(int(name), int(name) <= 2)
 
 
-def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int) -> int:
+def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int, user: User | None = None) -> int:
     """Starts a process group in the current folder. The program is looked for on the job's own PATH."""
     words = [word.encode() for word in argv]
     folders = [b""] if b"/" in words[0] else environment.get(b"PATH", os.defpath.encode()).split(b":")
@@ -44,12 +46,32 @@ def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr:
     if not paths:
         raise FileNotFoundError(errno.ENOENT, "no such program")
     path = next((path for path in paths if os.access(path, os.X_OK)), paths[0])
+    if user:
+        return _spawn_as(user, path, words, environment, (stdout, stderr))
     files = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_DUP2, stdout, 1),
         (os.POSIX_SPAWN_DUP2, stderr, 2),
     ]
     return os.posix_spawn(path, words, environment, file_actions=files, setpgroup=0, setsigdef=_DEFAULT_SIGNALS)
+
+
+def _spawn_as(
+    user: User, path: bytes, words: list[bytes], environment: dict[bytes, bytes], pipes: tuple[int, int]
+) -> int:
+    """Slower than posix_spawn, which cannot change the user."""
+    import subprocess
+
+    # Otherwise the job could not open /dev/stdout.
+    for pipe in pipes:
+        os.fchown(pipe, user.uid, user.gid)
+    process = subprocess.Popen(
+        words, executable=path, env=environment, stdin=subprocess.DEVNULL, stdout=pipes[0], stderr=pipes[1],
+        user=user.uid, group=user.gid, extra_groups=user.groups, preexec_fn=os.setpgrp,
+    )  # fmt: skip
+    # The agent collects every exit itself.
+    process.returncode = 0
+    return process.pid
 
 
 def exited_children() -> Iterator[tuple[int, int]]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli import instances, jobs, pools, services, simulate, stages, submit
+from ebbtide.cli import doctor, instances, jobs, pools, services, simulate, stages, submit
 from ebbtide.cli.session import options
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (submit, jobs, instances, pools, stages, services, simulate):
+for module in (submit, jobs, instances, pools, stages, services, doctor, simulate):
     app.add_typer(module.commands)
 
 

@@ -14,6 +14,8 @@ from ebbtide.store.jobs import Submission
 
 _FLAGS = {
     "labels": "--label",
+    "secrets": "--secret",
+    "on_done": "--on-done",
     "delays": "--delay",
     "max_interruptions": "--max-interruptions",
     "command": "the command",

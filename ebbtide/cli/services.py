@@ -19,11 +19,11 @@ commands = typer.Typer()
 
 
 def _wants_flower(flower: "Flower") -> bool:
-    from ebbtide.workers.services import check_flower
+    from ebbtide.workers.ports import bind
 
     try:
         if flower.enabled:
-            check_flower(flower)
+            bind(flower.listen, "flower.listen").close()
     except Unavailable as error:
         # The default port often belongs to the user's own Flower.
         if "listen" in flower.model_fields_set:
@@ -39,23 +39,27 @@ def up() -> None:
 
     Ctrl-C tears down idle instances and leaves running jobs for the next `up`.
     """
+    import logging
+
+    from ebbtide.workers.logs import log_to_stderr
     from ebbtide.workers.ports import bind
-    from ebbtide.workers.services import log_to_stderr
     from ebbtide.workers.solo import Solo
     from ebbtide.workers.supervisor import Supervisor
 
-    log_to_stderr("up")
     with session() as opened, ExitStack() as stack:
         loaded = opened.loaded
+        log_to_stderr("up", loaded.config.log_format)
         loaded.check_gateway()
         if loaded.embedded:
             stack.enter_context(Solo(loaded).as_up())
         bind(loaded.config.gateway.listen, "gateway.listen").close()
         roles = ["worker", "gateway", "beat"] + ["flower"] * _wants_flower(loaded.config.flower)
         supervisor = Supervisor(loaded, roles)
-        note(f"Starting deployment {loaded.config.deployment} on Redis at {opened.store.connection.address}.")
+        say = note if loaded.config.log_format == "text" else logging.getLogger(__name__).info
+        say(f"Starting deployment {loaded.config.deployment} on Redis at {opened.store.connection.address}.")
+        say(f"The status page is at {loaded.config.gateway.agent_url}. `ebbtide token` prints its password.")
         supervisor.run()
-        note(supervisor.wind_down())
+        say(supervisor.wind_down())
 
 
 @commands.command()
@@ -103,15 +107,16 @@ def down(
     )
 
 
-def _serve(role: str, families: tuple[str, ...] = FAMILIES) -> None:
+def _serve(role: str, families: tuple[str, ...] = FAMILIES, *, local: bool = True) -> None:
     from ebbtide.workers.services import run_service
 
-    run_service(role, load(), families)
+    run_service(role, load(), families, local=local)
 
 
 @commands.command()
 def worker(
     queues: Annotated[str, typer.Option("--queues", "-Q", help="The task families to serve.")] = ",".join(FAMILIES),
+    no_local: Annotated[bool, typer.Option("--no-local", help="Never run `local` pools on this host.")] = False,
 ) -> None:
     """Run one Celery worker."""
     from ebbtide.model.fields import unknown
@@ -119,7 +124,7 @@ def worker(
     families = tuple(dict.fromkeys(name.strip() for name in queues.split(",")))
     for family in set(families) - set(FAMILIES):
         raise BadInput(unknown("queue", family, FAMILIES), source="--queues")
-    _serve("worker", families)
+    _serve("worker", families, local=not no_local)
 
 
 @commands.command()
@@ -130,7 +135,7 @@ def beat() -> None:
 
 @commands.command()
 def gateway() -> None:
-    """Run the HTTP server that agents dial."""
+    """Run the HTTP server for agents, applications and the status page."""
     _serve("gateway")
 
 

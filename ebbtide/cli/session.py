@@ -60,14 +60,3 @@ def duration(text: str, option: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise BadInput(str(error), source=option) from None
-
-
-def pairs(given: list[str] | None, option: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for pair in given or ():
-        name, equals, value = pair.partition("=")
-        if not equals or not name:
-            raise BadInput(f"{pair!r} is not a name with a value; write it like NAME=VALUE", source=option)
-        if found.setdefault(name, value) != value:
-            raise BadInput(f"{name!r} is given twice; remove one", source=option)
-    return found

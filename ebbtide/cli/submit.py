@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.session import pairs
 from ebbtide.errors import BadInput
+from ebbtide.model.selection import parse_pairs
 
 commands = typer.Typer()
 
@@ -36,6 +36,9 @@ def submit(
     gpus: Annotated[str | None, typer.Option(metavar="N", help="Default: 0.")] = None,
     workdir: Annotated[str | None, typer.Option(help="Default on this host: the current folder.")] = None,
     env: Annotated[list[str] | None, typer.Option("--env", "-e", metavar="K=V", help="Repeatable.")] = None,
+    secret: Annotated[
+        list[str] | None, typer.Option(metavar="VAR=NAME", help="Sets a variable from a pool's secret. Repeatable.")
+    ] = None,
     label: Annotated[list[str] | None, typer.Option("--label", "-l", metavar="K=V", help="Repeatable.")] = None,
     priority: Annotated[str | None, typer.Option(metavar="N", help="Higher goes first. Default: 0.")] = None,
     timeout: Annotated[str | None, typer.Option(help="For each attempt, like 90s or 2h.")] = None,
@@ -46,6 +49,9 @@ def submit(
     key: Annotated[str | None, typer.Option(help="Submitting the same key again returns the same job.")] = None,
     delay: Annotated[
         list[str] | None, typer.Option(metavar="STAGE=DURATION", help="Overrides a stage's delay. Repeatable.")
+    ] = None,
+    on_done: Annotated[
+        str | None, typer.Option(metavar="TASK", help="A Celery task that gets the final record.")
     ] = None,
     image: Annotated[str | None, typer.Option(help="For pools that run images.")] = None,
     entrypoint: Annotated[str | None, typer.Option(help="Replaces the image's.")] = None,
@@ -67,14 +73,16 @@ def submit(
         "memory": memory,
         "gpus": gpus,
         "workdir": workdir,
-        "env": pairs(env, "--env") or None,
-        "labels": pairs(label, "--label") or None,
+        "env": parse_pairs(env, "--env") or None,
+        "secrets": parse_pairs(secret, "--secret") or None,
+        "on_done": on_done,
+        "labels": parse_pairs(label, "--label") or None,
         "priority": priority,
         "timeout": timeout,
         "retries": retries,
         "max_interruptions": max_interruptions,
         "key": key,
-        "delays": pairs(delay, "--delay") or None,
+        "delays": parse_pairs(delay, "--delay") or None,
         "image": image,
         "entrypoint": entrypoint,
     }

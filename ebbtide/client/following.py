@@ -58,30 +58,58 @@ class _Outage:
         return True
 
 
+class Watch:
+    """Finds out which of a changing set of jobs have finished, with one connection however many they are."""
+
+    def __init__(self, store: Store, pulse: Pulse | None = None) -> None:
+        self._store, self._outage = store, _Outage(pulse)
+        self.pending: dict[str, None] = {}
+        #: How many jobs had finished at the last look. None if the records must be read again.
+        self._count: int | None = None
+
+    @property
+    def in_step(self) -> bool:
+        return self._count is not None
+
+    def poll(self, wait: float, added: Sequence[str] = ()) -> list[JobRecord]:
+        """Waits only if there is nothing to read."""
+        jobs, records = self._store.jobs, []
+        self.pending |= dict.fromkeys(added)
+        with self._outage:
+            if self._count is None or self._outage.ongoing:
+                self._count, news = jobs.finished_count(), list(self.pending)
+            elif added:
+                news = list(dict.fromkeys(added))
+            else:
+                finished = jobs.finished_after(self._count, wait)
+                news = [id_ for id_ in dict.fromkeys(finished.values()) if id_ in self.pending]
+                # The stream is short, and a failover can rewind it. Either way the records are read again.
+                in_step = min(finished) == self._count + 1 if finished else jobs.finished_count() >= self._count
+                self._count = max(finished, default=self._count) if in_step else None
+            records = list(jobs.finished_among(news))
+        for record in records:
+            del self.pending[record.id]
+        return records
+
+
+def timed_out(left: int, total: int) -> WaitTimeout:
+    return WaitTimeout(f"{left} of {total} jobs did not finish in time; they carry on")
+
+
 def completions(
     store: Store, ids: Sequence[str], timeout: float | None = None, pulse: Pulse | None = None
 ) -> Iterator[JobRecord]:
     """`pulse` is called several times a second."""
     deadline = math.inf if timeout is None else time.monotonic() + timeout
-    pending, outage = dict.fromkeys(ids), _Outage(pulse)
-    count: int | None = None
-    while pending:
-        with outage:
-            if count is None or outage.ongoing:
-                count, news = store.jobs.finished_count(), list(pending)
-            else:
-                finished = store.jobs.finished_after(count, min(deadline - time.monotonic(), 0.1 if pulse else 1))
-                news = [id_ for id_ in finished.values() if id_ in pending]
-                # The stream is short, and a failover can rewind it. Either way the records are read again.
-                in_step = min(finished) == count + 1 if finished else store.jobs.finished_count() >= count
-                count = max(finished, default=count) if in_step else None
-            for record in store.jobs.finished_among(news):
-                del pending[record.id]
-                yield record
+    watch = Watch(store, pulse)
+    watch.pending |= dict.fromkeys(ids)
+    while watch.pending:
+        yield from watch.poll(min(deadline - time.monotonic(), 0.1 if pulse else 1))
+        with suppress(Unreachable):
             if pulse:
                 pulse()
-        if pending and count is not None and time.monotonic() >= deadline:
-            raise WaitTimeout(f"{len(pending)} of {len(ids)} jobs did not finish in time; they carry on")
+        if watch.pending and watch.in_step and time.monotonic() >= deadline:
+            raise timed_out(len(watch.pending), len(ids))
 
 
 def read_output(store: Store, job_id: str, attempt: int | None) -> Iterator[Output]:
@@ -92,6 +120,14 @@ def read_output(store: Store, job_id: str, attempt: int | None) -> Iterator[Outp
     while page.output:
         yield from page.output
         page = store.logs.read(job_id, page.attempt, page.offset)
+
+
+def read_log(store: Store, job_id: str, stream: str | None, attempt: int | None) -> bytes:
+    return b"".join(
+        each.data
+        for each in read_output(store, job_id, attempt)
+        if stream in (None, each.stream) or each.stream == "gap"
+    )
 
 
 def follow_output(

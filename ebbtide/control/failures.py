@@ -49,6 +49,7 @@ def raise_for(store: Store, step: str, context: PoolContext, errors: Mapping[str
         first = min(counts)
         others = f" and {len(counts) - 1} more" if len(counts) > 1 else ""
         message = f"{step} of {first}{others} failed: {problems[first][1]}"
-        log.warning("pool %s: %s", context.name, message)
+        subject = {"teardown": "instance", "collect": "instance", "provision": "launch"}.get(step, "item")
+        log.warning("pool %s: %s", context.name, message, extra={"pool": context.name, subject: first})
         policy = context.catalogue.teardown if step == "teardown" else context.catalogue.provision
         raise StepFailed(message, step, context.name, counts, policy)

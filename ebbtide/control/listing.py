@@ -15,8 +15,9 @@ def list_pool(runtime: Runtime, context: PoolContext) -> Listing:
     """The pool's instances, and those of pools that the store no longer knows."""
     began = runtime.store.connection.now()
     try:
-        provider = runtime.provider(context)
-        place, listed = provider.place, provider.listing(context.owner.deployment)
+        with runtime.counting(context, "listing"):
+            provider = runtime.provider(context)
+            place, listed = provider.place, provider.listing(context.owner.deployment)
     except Exception as error:
         runtime.note_error(context, error)
         message = f"The provider's listing failed, so nothing was concluded from it: {describe(error)[1]}"

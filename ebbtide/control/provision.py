@@ -5,6 +5,8 @@ from typing import Any
 
 from ebbtide.control.failures import describe, raise_for
 from ebbtide.control.runtime import Runtime
+from ebbtide.errors import ConfigError
+from ebbtide.files.certificates import read_ca
 from ebbtide.model.launch import Launch
 from ebbtide.model.pool import InstanceType
 from ebbtide.model.units import NEVER
@@ -24,13 +26,14 @@ def provision(runtime: Runtime, pool: str) -> None:
     for id_ in runtime.take("provision", context, limit=1):
         try:
             if launch := runtime.store.launches.read(id_):
-                _launch(runtime.store, runtime.provider(context), context, launch)
+                _launch(runtime, context, launch)
         except Exception as error:
             runtime.note_error(context, error)
             raise_for(runtime.store, "provision", context, {id_: error})
 
 
-def _launch(store: Store, provider: Provider, context: PoolContext, launch: OpenLaunch) -> None:
+def _launch(runtime: Runtime, context: PoolContext, launch: OpenLaunch) -> None:
+    store, provider = runtime.store, runtime.provider(context)
     call = None
     try:
         call = store.launches.begin(launch, launch.request or _request(provider, context, launch), provider.place)
@@ -39,7 +42,8 @@ def _launch(store: Store, provider: Provider, context: PoolContext, launch: Open
         if call.place != provider.place:
             message = f"it was begun in {call.place}, and the pool now uses {provider.place}; restore its settings"
             raise ProviderError(message) if call.after_unknown else Refused(message)
-        provider_ids = (provider.replay if call.after_unknown else provider.launch)(call.request)
+        with runtime.counting(context, "launch"):
+            provider_ids = (provider.replay if call.after_unknown else provider.launch)(call.request)
         if not provider_ids:
             raise Refused("the provider launched nothing and gave no reason")
     except (Refused, TryAnother) as error:
@@ -54,7 +58,6 @@ def _launch(store: Store, provider: Provider, context: PoolContext, launch: Open
         raise
     else:
         store.launches.launched(call, provider_ids)
-        log.info("pool %s: launched %d of type %s (%s)", context.name, len(provider_ids), launch.type, launch.id)
 
 
 def _move_on(store: Store, pool: str, launch: OpenLaunch, call: Call | None, error: Refused | TryAnother) -> None:
@@ -80,6 +83,11 @@ def _request(provider: Provider, context: PoolContext, launch: OpenLaunch) -> di
         "agent_sha256": agent_sha256(),
         "abandon_after": None if pool.abandon_after == NEVER else pool.abandon_after,
     }
+    try:
+        if ca := read_ca(gateway.tls):
+            boot["ca"] = ca
+    except ConfigError as error:
+        raise Refused(str(error)) from None
     key = f"{launch.id}-{launch.revision}"
     return provider.prepare(
         Launch(

@@ -16,7 +16,6 @@ def reconcile(runtime: Runtime, pool: str) -> None:
     if context is None:
         return
     listing = list_pool(runtime, context)
-    for id_, change in store.sweeps.apply_listing(
-        listing, context.owner, runtime.provider(context).listing_lag
-    ).items():
-        log.info("pool %s: %s %s", pool, id_, change)
+    changes = store.sweeps.apply_listing(listing, context.owner, runtime.provider(context).listing_lag)
+    for id_, change in changes.items():
+        log.info("pool %s: the listing shows that %s is %s", pool, id_, change, extra={"pool": pool, "instance": id_})

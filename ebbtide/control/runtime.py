@@ -1,11 +1,13 @@
 """What the steps of one process share: the store, and each pool's provider."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from ebbtide import providers
+from ebbtide.errors import Unavailable
 from ebbtide.model.pool import Pool
-from ebbtide.providers.base import BadCredentials, Provider, Site
+from ebbtide.providers.base import BadCredentials, Paced, Provider, ProviderError, Site
 from ebbtide.store import Store
 from ebbtide.store.callbacks import Callback
 from ebbtide.store.catalogue import PoolContext
@@ -23,9 +25,10 @@ class Runtime:
         *,
         build: Callable[[Pool, Site], Provider] = providers.build,
         send: Callable[[Callback], None] = _cannot_send,
+        secret_variables: frozenset[str] = frozenset(),
     ) -> None:
         self.store = store
-        self.site = Site(host, store.connection.rng, store.sim, store.limits)
+        self.site = Site(host, store.connection.rng, store.sim, store.limits, secret_variables)
         self.send = send
         self._build = build
         self._providers: dict[str, Provider] = {}
@@ -43,6 +46,23 @@ class Runtime:
         if isinstance(error, BadCredentials):
             with self._lock:
                 self._providers.pop(context.name, None)
+
+    @contextmanager
+    def counting(self, context: PoolContext, call: str) -> Iterator[None]:
+        """Counts a call to the provider by its outcome."""
+        try:
+            yield
+        except Exception as error:
+            self.count(context, call, error)
+            raise
+        self.count(context, call, None)
+
+    def count(self, context: PoolContext, call: str, error: Exception | None) -> None:
+        outcome = error.reason if isinstance(error, ProviderError) else ProviderError.reason if error else "ok"
+        # A metric must not hide the call's own outcome.
+        with suppress(Unavailable):
+            if not isinstance(error, Paced):
+                self.store.metrics.count_call(context.name, call, outcome)
 
     def take(self, step: str, context: PoolContext, limit: int | None = None) -> list[str]:
         """The items that are due: at most a provider's batch, for as long as its call can take."""

@@ -1,6 +1,5 @@
 """Tears down the pool's next batch of instances."""
 
-import logging
 from contextlib import suppress
 
 from ebbtide.control.collect import save_output
@@ -10,8 +9,6 @@ from ebbtide.model.launch import Owner
 from ebbtide.providers.base import Provider, ProviderError, Teardown
 from ebbtide.store import Store
 from ebbtide.store.instances import Leaving
-
-log = logging.getLogger(__name__)
 
 
 def teardown(runtime: Runtime, pool: str) -> None:
@@ -33,9 +30,8 @@ def teardown(runtime: Runtime, pool: str) -> None:
     gone = [id_ for id_, outcome in outcomes.items() if outcome is Teardown.GONE]
     going = [id_ for id_, outcome in outcomes.items() if outcome is Teardown.GOING]
     store.instances.end_teardown(gone, going, recheck)
-    if gone:
-        log.info("pool %s: gone: %s", pool, ", ".join(gone))
     errors = {id_: outcome for id_, outcome in outcomes.items() if isinstance(outcome, Exception)}
+    runtime.count(context, "terminate", next(iter(errors.values()), None))
     for problem in errors.values():
         runtime.note_error(context, problem)
     raise_for(store, "teardown", context, errors)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ebbtide.errors import BadInput, ConfigError
 from ebbtide.files.text import read_text
-from ebbtide.home import embedded_url, host_name
+from ebbtide.home import embedded_url, generated_token, host_name
 from ebbtide.model.addresses import check_gateway
 from ebbtide.model.config import Config
 from ebbtide.model.fields import Blank, unknown
@@ -17,6 +17,8 @@ MAX_CONFIG_BYTES = 4 * 2**20
 _VARIABLES = {
     "EBBTIDE_REDIS_URL": ("redis_url",),
     "EBBTIDE_DEPLOYMENT": ("deployment",),
+    "EBBTIDE_TOKEN": ("token",),
+    "EBBTIDE_LOG_FORMAT": ("log_format",),
     "EBBTIDE_GATEWAY_LISTEN": ("gateway", "listen"),
 }
 
@@ -40,11 +42,18 @@ class Loaded:
     def host(self) -> str:
         return host_name(self.config.redis_url)
 
+    @property
+    def token(self) -> str:
+        return self.config.token or generated_token()
+
     def check_gateway(self) -> None:
         """Only for processes that launch. A client, or `simulate`, can use the same file with no gateway."""
+        from ebbtide.files.certificates import read_ca
+
         gateway = self.config.gateway
         endpoint = os.environ.get("AWS_ENDPOINT_URL_EC2") or os.environ.get("AWS_ENDPOINT_URL")
         try:
+            read_ca(gateway.tls)
             for pool in self.config.pools.values():
                 if pool.provider == "ec2":
                     check_gateway(gateway.agent_url, gateway.allow_http, "EC2", endpoint)

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from typing import Annotated
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
 
@@ -60,20 +60,6 @@ def _http_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def _redis_url(url: str) -> str:
-    # The value stays out of the message, since it may hold a password.
-    on_network = _has_host(url, ("redis", "rediss")) and re.fullmatch("/?[0-9]*", urlsplit(url).path)
-    if not on_network and not url.startswith("unix:///"):
-        raise ValueError(
-            "this is not a Redis URL; write it like redis://:password@host:6379/0 or unix:///path/redis.sock, "
-            "and percent-encode special characters in the password"
-        )
-    for name, value in parse_qsl(urlsplit(url).query):
-        if not (name.startswith("ssl_") and url.startswith("rediss:")) and not (name == "db" and value.isdecimal()):
-            raise ValueError(f"option {quoted(name)} cannot be used here; keep only db=N and, with rediss://, ssl_*")
-    return url
-
-
 def _broker_url(url: str) -> str:
     if not re.match(r"[a-z0-9+]+://", url):
         raise ValueError("this is not a broker's URL; write it like amqp://user:password@host// or redis://host/0")
@@ -82,5 +68,4 @@ def _broker_url(url: str) -> str:
 
 Listen = Annotated[Text, AfterValidator(_listen)]
 HttpUrl = Annotated[Text, AfterValidator(_http_url)]
-RedisUrl = Annotated[Text, AfterValidator(_redis_url)]
 BrokerUrl = Annotated[Text, AfterValidator(_broker_url)]

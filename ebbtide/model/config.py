@@ -4,16 +4,37 @@ import hashlib
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from ebbtide.errors import BadInput
-from ebbtide.model.addresses import BrokerUrl, HttpUrl, Listen, RedisUrl
+from ebbtide.model.addresses import BrokerUrl, HttpUrl, Listen
 from ebbtide.model.backoff import Backoff, TeardownBackoff
 from ebbtide.model.fields import Count, Duration, Name, Period, Section, Size, Text, unknown
 from ebbtide.model.pool import Pool
+from ebbtide.model.redis_url import RedisUrl
 from ebbtide.model.stages import DeclaredStage, check_delays, check_stages
+
+
+class Tls(Section):
+    """PEM files: `cert` and `key` for the gateway to serve, and a private `ca` for agents to trust."""
+
+    cert: Text | None = None
+    key: Text | None = None
+    ca: Text | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.cert) != bool(self.key):
+            raise BadInput("a certificate and its key go together; add it", ["key" if self.cert else "cert"])
+        return self
+
+
+def _token(token: str) -> str:
+    if not re.fullmatch(r"[!-+\--~]+", token):
+        raise ValueError("a token is printable ASCII with no space or comma; make one with `openssl rand -hex 24`")
+    return token
 
 
 class Gateway(Section):
@@ -21,10 +42,12 @@ class Gateway(Section):
     url: HttpUrl | None = None
     #: Lets cloud instances dial a `url` with no TLS.
     allow_http: bool = False
+    tls: Tls = Field(default_factory=Tls)
 
     @property
     def agent_url(self) -> str:
-        return self.url or "http://" + re.sub(r"^0\.0\.0\.0:", "127.0.0.1:", self.listen).replace("[::]", "[::1]")
+        scheme = "https://" if self.tls.cert else "http://"
+        return self.url or scheme + re.sub(r"^0\.0\.0\.0:", "127.0.0.1:", self.listen).replace("[::]", "[::1]")
 
 
 class Flower(Section):
@@ -92,8 +115,14 @@ class Catalogue(Section):
 class Config(Catalogue):
     deployment: Name = "default"
     redis_url: RedisUrl | None = Field(default=None, repr=False)
+    token: Annotated[Text, AfterValidator(_token)] | None = Field(default=None, repr=False)
+    log_format: Literal["text", "json"] = "text"
     flower: Flower = Field(default_factory=Flower)
     callbacks: Callbacks = Field(default_factory=Callbacks)
+
+    @property
+    def secret_variables(self) -> frozenset[str]:
+        return frozenset(secret.env for pool in self.pools.values() for secret in pool.secrets.values() if secret.env)
 
     @classmethod
     def rearrange(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -15,6 +15,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -66,13 +67,20 @@ def matching(pattern: str, example: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _like(*examples: str | float) -> WithJsonSchema:
+    numbers = not all(isinstance(each, str) for each in examples)
+    return WithJsonSchema({"type": ["string", "number"] if numbers else "string", "examples": list(examples)})
+
+
 Text = Annotated[str, BeforeValidator(as_text)]
 Name = Annotated[str, BeforeValidator(_name)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
-Duration = Annotated[float, PlainValidator(units.parse_duration), PlainSerializer(units.format_duration)]
+Duration = Annotated[
+    float, PlainValidator(units.parse_duration), PlainSerializer(units.format_duration), _like("90s", "1h30m", "never")
+]
 Period = Annotated[float, PlainValidator(_finite_duration), PlainSerializer(units.format_duration)]
-Size = Annotated[int, PlainValidator(units.parse_size), PlainSerializer(units.format_size)]
-Cpu = Annotated[int, PlainValidator(units.parse_cpu), PlainSerializer(units.format_cpu)]
+Size = Annotated[int, PlainValidator(units.parse_size), PlainSerializer(units.format_size), _like("512Mi", "4Gi")]
+Cpu = Annotated[int, PlainValidator(units.parse_cpu), PlainSerializer(units.format_cpu), _like(2, 0.5, "500m")]
 
 _EXPECTED = {
     "missing": "this is required; add it",

@@ -63,7 +63,7 @@ class JobSettings(Section):
     retries: Count = 0
     max_interruptions: Count = 3
     delays: dict[Name, Duration] = Field(default_factory=dict)
-    on_done: Annotated[TaskAction, BeforeValidator(_task)] | None = None
+    on_done: Annotated[TaskAction, BeforeValidator(_task, json_schema_input_type=str | TaskAction)] | None = None
 
     @property
     def shape(self) -> Shape:
@@ -71,7 +71,7 @@ class JobSettings(Section):
 
 
 class JobSpec(JobSettings):
-    command: Annotated[str | list[str], PlainValidator(_command)]
+    command: Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])]
     name: Text | None = None
     pool: Text | None = None
     key: Annotated[Text, Field(min_length=1)] | None = None

@@ -38,7 +38,7 @@ class InstanceType(Section):
     cpu: Cpu
     memory: Size
     gpus: Count = 0
-    price: Annotated[float, Field(ge=0)] | None = None
+    price: Annotated[float, Field(ge=0, le=10**6)] | None = None
 
     @staticmethod
     def of(shape: Shape) -> "InstanceType":

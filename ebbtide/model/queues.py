@@ -1,12 +1,12 @@
 """The names of the Celery tasks and queues."""
 
 #: Each family of tasks has its own queue, so that it can have its own workers.
-FAMILIES = ("schedule", "provision", "stages", "teardown", "sweeps")
+FAMILIES = ("submit", "schedule", "provision", "stages", "teardown", "sweeps")
 
 #: The families that call providers. For a `local` pool they run only on its host.
 PROVIDER_FAMILIES = ("provision", "teardown", "sweeps")
 
-#: The family of each task. A task's full name is `ebbtide.` and its key.
+#: The family of each task that the store sends. A task's full name is `ebbtide.` and its key.
 TASKS = {
     "schedule": "schedule",
     "provision": "provision",

@@ -73,6 +73,10 @@ class PoolStatus:
         return "waiting_for_boot", "An instance is on its way." + last
 
     @property
+    def hourly_cost(self) -> float:
+        return self.counters.get("cost", 0) / 1e6
+
+    @property
     def _obstructed(self) -> str:
         pending = self.counters.get("pending_instances", 0)
         return f"{len(self.obstacles)} of {pending} new instances cannot start yet. {self.obstacles[0].message}"
@@ -95,7 +99,9 @@ class PoolStatus:
             message = f"{len(self.stuck)} stuck in teardown and still being tried. {first.id}: {first.message}"
             found.append(("teardown_stuck", message))
         if self.callback_error:
-            found.append(("callbacks_failing", f"Stages' tasks cannot be sent, and wait: {self.callback_error}"))
+            found.append(
+                ("callbacks_failing", f"The application's tasks cannot be sent, and wait: {self.callback_error}")
+            )
         if self.removed:
             found.append(("pool_removed", self._removed))
         if self.unserved:
@@ -132,6 +138,7 @@ class PoolStatus:
                 }
                 for group in ("pending", "live")
             },
+            "hourly_cost": self.hourly_cost,
             "paused": self.paused,
             "overrides": self.overrides,
             "problems": self.problems(),

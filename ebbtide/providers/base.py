@@ -56,6 +56,8 @@ class NoCapacity(Refused):
 class TryAnother(ProviderError):
     """Refused as surely as `Refused`, but `prepare` knows another way. That gets a new key."""
 
+    reason = "try_another"
+
     def __init__(self, message: str, at_most: int | None = None, *, needs_fixing: bool = False) -> None:
         super().__init__(message)
         self.at_most, self.needs_fixing = at_most, needs_fixing
@@ -95,6 +97,8 @@ class Site:
     rng: Random
     ledger: Ledger
     limits: Limits
+    #: The worker's environment variables that hold pools' secrets.
+    secret_variables: frozenset[str] = frozenset()
 
 
 class Provider(ABC):

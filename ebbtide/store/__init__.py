@@ -9,6 +9,7 @@ from ebbtide.store.jobs import Jobs
 from ebbtide.store.launches import Launches
 from ebbtide.store.limits import Limits
 from ebbtide.store.logs import Logs
+from ebbtide.store.metrics import Metrics
 from ebbtide.store.plans import Plans
 from ebbtide.store.pools import Pools
 from ebbtide.store.processes import Processes
@@ -37,6 +38,7 @@ class Store:
         self.sim = SimLedger(connection)
         self.limits = Limits(connection)
         self.agents = Agents(connection)
+        self.metrics = Metrics(connection)
         self.single_use = SingleUse(connection)
 
     @classmethod

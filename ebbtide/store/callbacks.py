@@ -1,10 +1,11 @@
-"""Tasks that stages have fired for the application, until its broker has them."""
+"""Tasks for the application, from stages and `on_done`, until its broker has them."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
-from ebbtide.store.connection import Connection
+from ebbtide.model.job import TaskAction
+from ebbtide.store.connection import Connection, present
 from ebbtide.store.instances import instance_record
 from ebbtide.store.jobs import job_record
 
@@ -36,6 +37,10 @@ class Callbacks:
             else instance_record(subject, raw["at"])
         )
         return Callback(id_, raw["task"], raw.get("queue"), {kind: record.as_json()})
+
+    def reject(self, pool: str, on_done: TaskAction, job: dict[str, Any]) -> None:
+        """Tells of a refused job. It is sent with `pool`'s callbacks."""
+        self._connection.run("reject", pool=pool, on_done=on_done.model_dump(exclude_none=True), job=present(**job))
 
     def sent(self, pool: str, id_: str) -> None:
         self._connection.run("end_callback", pool=pool, id=id_)

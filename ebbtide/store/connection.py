@@ -5,14 +5,14 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, cast
 
 import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from ebbtide.errors import Unavailable, Unreachable
+from ebbtide.model.redis_url import parse_redis_url
 from ebbtide.store.scripts import FORMAT, script
 
 #: A connection that is silent for this long is dropped. Blocking reads stay below it.
@@ -34,14 +34,17 @@ def moment(millis: int) -> datetime:
 
 def connect(url: str) -> redis.Redis:
     """The library's retries are off: each caller knows best whether, and for how long, to try again."""
-    return redis.Redis.from_url(
-        url,
-        protocol=2,
-        socket_timeout=TIMEOUT,
-        socket_connect_timeout=3,
-        retry=Retry(NoBackoff(), 0),
-        max_connections=10_000,
-    )
+    address = parse_redis_url(url)
+    options: dict[str, Any] = {"protocol": 2, "socket_timeout": TIMEOUT, "socket_connect_timeout": 3}
+    options |= {"retry": Retry(NoBackoff(), 0), "max_connections": 10_000}
+    options |= {"ssl": True, **address.tls} if address.tls else {}
+    server: dict[str, Any] = {**options, **address.login, "db": address.db}
+    if address.master:
+        sentinels = redis.Sentinel(address.hosts, sentinel_kwargs=options | address.sentinel_login, **server)
+        return cast(redis.Redis, sentinels.master_for(address.master))
+    if address.socket:
+        return redis.Redis(unix_socket_path=address.socket, **server)
+    return redis.Redis(*address.hosts[0], **server)
 
 
 class Connection:
@@ -51,8 +54,9 @@ class Connection:
         self, url: str, deployment: str, *, clock: Callable[[], float] | None = None, rng: random.Random | None = None
     ) -> None:
         self.deployment = deployment
-        parts = urlsplit(url)
-        self.address = parts.netloc.rpartition("@")[2] or parts.path
+        self.address = repr(parse_redis_url(url))
+        #: Gets each transition worth a line in the log that this connection's scripts make.
+        self.tell: Callable[[dict[str, str]], None] | None = None
         self.rng = rng or random.SystemRandom()
         self._clock = clock
         self.redis = connect(url)
@@ -67,7 +71,7 @@ class Connection:
 
     def run(self, name: str, /, *blobs: str | bytes, **arguments: Any) -> Any:
         """Runs `lua/NAME.lua`. It reads `arguments` as `args`, and `blobs` as ARGV[3] onwards."""
-        arguments = present(**arguments, seed=self.rng.randbytes(20).hex())
+        arguments = present(**arguments, seed=self.rng.randbytes(20).hex(), tell=self.tell and True)
         if self._clock:
             arguments["now"] = round(self._clock() * 1000)
         source, sha = script(name)
@@ -78,7 +82,13 @@ class Connection:
             except redis.exceptions.NoScriptError:
                 self.redis.script_load(source)
                 reply = self.redis.evalsha(sha, 0, *argv)
-        return json.loads(reply) if isinstance(reply, bytes) else reply
+        if not isinstance(reply, bytes):
+            return reply
+        value, transitions = json.loads(reply)
+        if self.tell:
+            for transition in transitions:
+                self.tell(transition)
+        return value
 
     def now(self) -> int:
         """The store's time, in milliseconds."""
@@ -99,8 +109,13 @@ class Connection:
             raise Unreachable(f"cannot reach {where} ({str(error).rstrip('.')}). {fix}") from None
         except redis.exceptions.OutOfMemoryError:
             raise Unavailable(FULL) from None
-        except redis.ResponseError as error:
+        except (redis.ResponseError, redis.exceptions.ClusterError) as error:
             text = str(error)
+            if "cluster" in text.lower() or isinstance(error, redis.exceptions.ClusterError):
+                raise Unavailable(
+                    f"{where} is part of a Redis Cluster, where a script cannot use keys of several slots. "
+                    "Use a single Redis, with Sentinel if it must fail over."
+                ) from None
             if text.startswith("NEWER "):
                 raise Unavailable(
                     f"{where} holds deployment {self.deployment!r} in format {text.split()[1]}, and this "

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ebbtide.errors import BadInput
 from ebbtide.model.records import InstanceRecord
+from ebbtide.model.selection import Selection
 from ebbtide.model.units import to_millis
 from ebbtide.store.connection import Connection, moment
 from ebbtide.store.details import Details, not_found, only_match, read_details
@@ -79,6 +80,17 @@ class Instances:
     def find(self, *, terminated_too: bool = False) -> list[InstanceRecord]:
         records = self.get_many(self.ids(terminated_too=terminated_too))
         return [record for record in records if terminated_too or record.state != "terminated"]
+
+    def page(self, selection: Selection, limit: int, cursor: str) -> tuple[list[InstanceRecord], str | None]:
+        """By id, with the cursor of the next page. A page can be short."""
+        ids = [
+            id_
+            for id_ in self.ids(terminated_too=selection.matches("terminated", selection.pool or "", {}))
+            if id_ > cursor
+        ]
+        records = sorted(self.get_many(ids[:limit]), key=lambda record: record.id)
+        found = [each for each in records if selection.matches(each.state, each.pool, {})]
+        return found, ids[limit - 1] if len(ids) > limit else None
 
     def get(self, id_: str) -> InstanceRecord:
         for record in self.get_many([id_]):

@@ -11,6 +11,7 @@ from ebbtide.errors import InvalidJob, KeyConflict, Unavailable
 from ebbtide.model.admission import Admitted
 from ebbtide.model.records import JobRecord
 from ebbtide.model.resources import Shape
+from ebbtide.model.selection import Selection
 from ebbtide.model.status import Status
 from ebbtide.model.units import NEVER, format_duration, quoted, to_millis
 from ebbtide.store.connection import FULL, Connection, moment, present
@@ -21,6 +22,7 @@ T = TypeVar("T")
 
 #: The most jobs that one script handles, so that Redis is never blocked for long.
 CHUNK = 200
+_MAX_SCAN = 10_000
 
 
 def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
@@ -160,10 +162,20 @@ class Jobs:
 
     def find(self, *, finished_too: bool, pool: str | None = None) -> Iterator[JobRecord]:
         """Oldest first."""
-        if finished_too:
-            return self._explained(raw for raw in self._pages(None) if pool in (None, raw["pool"]))
-        pages = [self._pages(name) for name in ([pool] if pool else self._pools.names())]
-        return self._explained(heapq.merge(*pages, key=lambda raw: raw["seq"]))
+        return self._explained(raw for raw in self._scan(finished_too, pool) if pool in (None, raw["pool"]))
+
+    def page(
+        self, selection: Selection, limit: int, cursor: int | None, *, newest_first: bool
+    ) -> tuple[list[JobRecord], int | None]:
+        """With the cursor of the next page. A page can be short, so that a rare label makes no request long."""
+        found: list[dict[str, Any]] = []
+        for count, raw in enumerate(self._scan(not selection.only_unfinished, selection.pool, cursor, newest_first)):
+            if len(found) == limit or count == _MAX_SCAN:
+                return list(self._explained(found)), cursor
+            cursor = raw["seq"]
+            if selection.matches(raw["state"], raw["pool"], raw.get("labels", {})):
+                found.append(raw)
+        return list(self._explained(found)), None
 
     def resolve(self, prefix: str) -> str:
         """The id of the only job that starts with `prefix`."""
@@ -202,11 +214,17 @@ class Jobs:
     def _read(self, **selection: Any) -> list[dict[str, Any]]:
         return list(self._connection.run("read_jobs", **selection))
 
-    def _pages(self, open_in: str | None) -> Iterator[dict[str, Any]]:
-        seq = 0
-        while page := self._read(open_in=open_in, seq=seq, limit=CHUNK):
-            yield from page
-            seq = page[-1]["seq"]
+    def _scan(
+        self, finished_too: bool, pool: str | None, beyond: int | None = None, newest_first: bool = False
+    ) -> Iterator[dict[str, Any]]:
+        def index(open_in: str | None) -> Iterator[dict[str, Any]]:
+            seq = beyond or (2**52 if newest_first else 0)
+            while page := self._read(open_in=open_in, seq=seq, limit=CHUNK, newest_first=newest_first):
+                yield from page
+                seq = page[-1]["seq"]
+
+        indexes = [index(None)] if finished_too else map(index, [pool] if pool else self._pools.names())
+        return heapq.merge(*indexes, key=lambda raw: raw["seq"], reverse=newest_first)
 
     def _explained(self, raws: Iterable[dict[str, Any]]) -> Iterator[JobRecord]:
         """A queued job's reason is derived as it is read, so that no pass has to write to every job."""

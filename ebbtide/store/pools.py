@@ -41,7 +41,9 @@ def _unserved(raw: dict[str, Any], processes: list[Process]) -> str | None:
     if not any(process.role == "worker" for process in processes):
         return "No worker is running. Run `ebbtide up`."
     host = raw["state"].get("host")
-    if raw["is_local"] and host and not any(process.host == host for process in processes):
+    if raw["is_local"] and not host:
+        return "No worker offers its host to this `local` pool. Run one with the provision queue and no --no-local."
+    if raw["is_local"] and not any(process.host == host for process in processes):
         return (
             f"The pool's instances are on host {host}, where no worker runs. Start one there or, if the host "
             "is gone, run `ebbtide terminate --forget` on them."

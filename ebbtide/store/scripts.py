@@ -19,7 +19,7 @@ FORMAT = 1
 
 _FOLDER = Path(__file__).with_name("lua")
 
-_FRAME = """#!lua{flags}
+_FRAME = """#!lua flags=no-cluster{flags}
 local FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES = {constants}
 {library}
 local format = tonumber(call('HGET', key('meta'), 'format'))
@@ -29,7 +29,8 @@ local reply = (function()
 {body}
 end)()
 Record.flush()
-return type(reply) == 'table' and reply.raw or cjson.encode(reply)
+Metric.flush()
+return type(reply) == 'table' and reply.raw or '[' .. cjson.encode(reply) .. ',' .. cjson.encode(told) .. ']'
 """
 
 
@@ -56,7 +57,7 @@ def script(name: str) -> Script:
     # Work that is already accepted goes on when Redis is full: finishing it is what frees memory.
     flags = "no-writes" if readonly else "" if body.startswith("-- refused when full") else "allow-oom"
     source = _FRAME.format(
-        flags=flags and f" flags={flags}",
+        flags=flags and f",{flags}",
         constants=", ".join(map(_lua, (FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES))),
         library="\n".join(file.read_text() for file in files),
         writes="false" if readonly else "true",

@@ -7,6 +7,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+import httpx
 import psutil
 import yaml
 
@@ -35,11 +36,12 @@ class Deployment:
             "TEST_FOLDER": str(self.folder),
         }
 
+    def use(self, redis):
+        self.redis, self.store, self.client = redis, Store.open(redis.url, "default"), Client(redis.url, "default")
+
     def configure(self, pool=None, *, embedded=False, **settings):
         if not embedded and not self.redis:
-            self.redis = RedisServer(self.folder)
-            self.store = Store.open(self.redis.url, "default")
-            self.client = Client(self.redis.url, "default")
+            self.use(RedisServer(self.folder))
         config = {
             "redis_url": None if embedded else self.redis.url,
             "gateway": {"listen": f"127.0.0.1:{self.gateway_port}"},
@@ -59,7 +61,7 @@ class Deployment:
 
     def spawn(self, *args, program=bin / "ebbtide", env=None, **options):
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.DEVNULL} | options
-        process = subprocess.Popen([program, *args], cwd=self.folder, env=self.env | (env or {}), **options)
+        process = subprocess.Popen([program, *args], env=self.env | (env or {}), **{"cwd": self.folder} | options)
         self._started.append(process)
         return process
 
@@ -89,6 +91,12 @@ class Deployment:
 
     def json(self, *args):
         return json.loads(self.cli(*args, "--json").stdout)
+
+    def http(self, **options):
+        """A client for the gateway, with the token."""
+        headers = {"Authorization": f"Bearer {self.cli('token').stdout.strip()}"}
+        options = {"base_url": f"http://127.0.0.1:{self.gateway_port}", "headers": headers, "timeout": 30} | options
+        return httpx.Client(trust_env=False, **options)
 
     def gate(self, name="gate"):
         """A shell command that waits until the path is created, and that path."""

@@ -41,7 +41,7 @@ STEPS = {
 }
 #: What may stay in Redis once every record has expired.
 PERMANENT = {"meta", "catalogue", "settings", "pools", "pool", "rules", "counters"}
-PERMANENT |= {"processes", "hearing", "wakes", "results", "unplanned", "limits", "exhausted"}
+PERMANENT |= {"processes", "hearing", "wakes", "results", "unplanned", "limits", "exhausted", "metrics", "history"}
 
 
 class Rig:

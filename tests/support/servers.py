@@ -4,8 +4,11 @@ import os
 import socket
 import subprocess
 import threading
+from collections import deque
 from contextlib import suppress
 from itertools import count
+
+import trustme
 
 from ebbtide.store.server import is_loaded
 from ebbtide.workers.redis_program import redis_program
@@ -23,12 +26,15 @@ def free_port():
 
 
 class RedisServer:
-    def __init__(self, folder, durable=True):
+    def __init__(self, folder, *options, durable=True, url="redis://127.0.0.1:{port}/0"):
+        """`{port}` in the options and the URL stands for its port."""
         self.port = free_port()
-        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.url = url.format(port=self.port)
         persistence = ["--appendonly", "yes", "--appendfsync", "always"] if durable else []
         self._command = [redis_program(), "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", *persistence]
+        self._command += [str(each).format(port=self.port) for each in options]
         self._folder = folder
+        folder.mkdir(exist_ok=True)
         self.start()
 
     def start(self):
@@ -41,10 +47,10 @@ class RedisServer:
 
 
 class Relay:
-    """Forwards a port, and can drop all that is sent without closing anything."""
+    """Forwards a port to the next target that answers, and can drop all that is sent without closing anything."""
 
-    def __init__(self, target):
-        self.port, self._target = free_port(), target
+    def __init__(self, *targets):
+        self.port, self._targets = free_port(), deque(targets)
         self._listener = socket.create_server(("127.0.0.1", self.port))
         self._sockets, self._silenced = [], set()
         self.silent = False
@@ -55,13 +61,19 @@ class Relay:
             while True:
                 near, _ = self._listener.accept()
                 self._sockets.append(near)
-                with suppress(OSError):
-                    far = socket.create_connection(("127.0.0.1", self._target))
-                    self._sockets.append(far)
-                    for pair in ((near, far), (far, near)):
-                        threading.Thread(target=self._copy, args=pair, daemon=True).start()
-                    continue
-                near.close()
+                self._forward(near)
+
+    def _forward(self, near):
+        self._targets.rotate()
+        for target in self._targets:
+            with suppress(OSError):
+                far = socket.create_connection(("127.0.0.1", target))
+                self._sockets.append(far)
+                for pair in ((near, far), (far, near)):
+                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._copy, args=pair, daemon=True).start()
+                return
+        near.close()
 
     def _copy(self, source, sink):
         with suppress(OSError):
@@ -83,3 +95,14 @@ class Relay:
         self.reset_open_connections()
         for each in self._sockets:
             each.close()
+
+
+def certificates(folder):
+    """A private CA, and a certificate for 127.0.0.1 that it has signed. Returns the files by name."""
+    files = {name: str(folder / f"{name}.pem") for name in ("ca", "cert", "key")}
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(files["ca"])
+    issued = authority.issue_cert("127.0.0.1")
+    issued.cert_chain_pems[0].write_to_path(files["cert"])
+    issued.private_key_pem.write_to_path(files["key"])
+    return files

@@ -1,5 +1,7 @@
 import time
 
+import httpx
+
 from ebbtide.errors import Unreachable
 
 
@@ -10,7 +12,7 @@ def until(condition, timeout=60):
         try:
             if value := condition():
                 return value
-        except Unreachable as error:
+        except (Unreachable, httpx.TransportError) as error:
             value = error
         assert time.monotonic() < deadline, f"still {value!r} after {timeout}s"
         time.sleep(0.03)

@@ -6,15 +6,18 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from ebbtide.errors import Unavailable
+from ebbtide.model.config import Config
 from ebbtide.model.protocol import Join, Sync, Watch
 from ebbtide.providers.bundle import agent_bundle
 from ebbtide.store import Store
+from ebbtide.workers.gateway.http import HttpError, bearer, read_body
 from ebbtide.workers.gateway.nudges import Nudges
+from ebbtide.workers.gateway.secrets import add_secrets
 
 MAX_BODY = 16 * 2**20
 
@@ -22,39 +25,23 @@ Message = TypeVar("Message", bound=BaseModel)
 Answer = dict[str, Any] | None
 
 
-def _error(status: int, message: str) -> Response:
-    return JSONResponse({"error": message}, status)
-
-
-async def _read_body(request: Request) -> bytearray | None:
-    """None if it is too large."""
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > MAX_BODY:
-            return None
-    return body
-
-
 def _route(name: str, message: type[Message], handle: Callable[[str, Message], Awaitable[Answer]]) -> Route:
     async def endpoint(request: Request) -> Response:
-        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-        if scheme != "Bearer" or not secret:
-            return _error(401, "send the agent's secret as `Authorization: Bearer SECRET`")
+        secret = bearer(request)
+        if not secret:
+            raise HttpError(401, "send the agent's secret as `Authorization: Bearer SECRET`")
         try:
-            body = await _read_body(request)
-            if body is None:
-                return _error(413, f"the body is larger than {MAX_BODY >> 20} MiB")
-            answer = await handle(secret, message.model_validate_json(body))
-        except ClientDisconnect:
-            return _error(400, "the body was cut short")
+            answer = await handle(secret, message.model_validate_json(await read_body(request, MAX_BODY)))
         except ValidationError as invalid:
             first = invalid.errors()[0]
-            return _error(422, f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}")
+            field = ".".join(map(str, first["loc"]))
+            raise HttpError(422, f"{field or 'body'}: {first['msg']}", field) from None
         except Unavailable:
             # The cause is in the gateway's log. Whoever asks here has not been authenticated.
-            return _error(503, "the store cannot be reached; try again")
-        return _error(401, "these credentials are not known") if answer is None else JSONResponse(answer)
+            raise HttpError(503, "the store cannot be reached; try again") from None
+        if answer is None:
+            raise HttpError(401, "these credentials are not known")
+        return JSONResponse(answer)
 
     return Route(f"/agent/v1/{name}", endpoint, methods=["POST"])
 
@@ -64,8 +51,8 @@ async def _download(request: Request) -> Response:
 
 
 class AgentRoutes:
-    def __init__(self, store: Store, nudges: Nudges) -> None:
-        self._agents, self._nudges = store.agents, nudges
+    def __init__(self, config: Config, store: Store, nudges: Nudges) -> None:
+        self._config, self._agents, self._nudges = config, store.agents, nudges
         self.routes = [
             _route("sync", Sync, self._sync),
             _route("watch", Watch, self._watch),
@@ -77,7 +64,13 @@ class AgentRoutes:
         return await asyncio.to_thread(self._agents.join, secret, request)
 
     async def _sync(self, secret: str, request: Sync) -> Answer:
-        return await asyncio.to_thread(self._agents.sync, secret, request)
+        def sync() -> Answer:
+            answer = self._agents.sync(secret, request)
+            for order in answer["start"] if answer else ():
+                add_secrets(self._config, order)
+            return answer
+
+        return await asyncio.to_thread(sync)
 
     async def _watch(self, secret: str, request: Watch) -> Answer:
         # Listening starts before the look at the flag, so that no nudge falls between the two.

@@ -1,30 +1,20 @@
 """Runs the clock on which agents' silence is measured, for as long as they could reach this gateway."""
 
 import asyncio
-import http.client
-import urllib.request
 from contextlib import suppress
 
 from ebbtide.errors import Unavailable
+from ebbtide.model.config import Gateway
 from ebbtide.store import Store
+from ebbtide.workers.dialling import why_unreachable
 from ebbtide.workers.presence import Presence
 
 _BEAT = 1.0
 
 
-def _problem_with(url: str) -> str | None:
-    # Agents use no proxy either.
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        opener.open(f"{url}/healthz", timeout=1).close()
-    except (OSError, http.client.HTTPException) as error:
-        return f"Agents are silent, and the gateway cannot reach its own gateway.url either: {error}. Fix {url}."
-    return None
-
-
 class Hearing:
-    def __init__(self, store: Store, url: str | None) -> None:
-        self._store, self._url = store, url
+    def __init__(self, store: Store, gateway: Gateway) -> None:
+        self._store, self._gateway = store, gateway
         self._presence = Presence(store, "gateway")
         self._in_doubt = False
 
@@ -35,7 +25,12 @@ class Hearing:
             await asyncio.sleep(_BEAT)
 
     def _beat(self) -> None:
-        problem = _problem_with(self._url) if self._url and self._in_doubt else None
+        gateway, problem = self._gateway, None
+        # With neither a proxy nor a certificate, listening is all there is to check.
+        if self._in_doubt and (gateway.url or gateway.tls.cert) and (cause := why_unreachable(gateway, timeout=1)):
+            problem = (
+                f"Agents are silent, and the gateway cannot reach {gateway.agent_url} either: {cause}. Fix gateway.url."
+            )
         self._presence.announce(problem)
         with suppress(Unavailable):
             self._in_doubt = self._store.processes.listen(reachable=problem is None)

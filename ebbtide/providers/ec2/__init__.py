@@ -103,6 +103,11 @@ class Ec2Provider(Provider):
             return refusal
         return TryAnother(str(refusal), needs_fixing=not isinstance(refusal, NoCapacity | OverQuota))
 
+    def check_access(self, deployment: str) -> None:
+        self.listing(deployment)
+        with _responding():
+            machine_parameters(self._api, self._settings)
+
     def listing(self, deployment: str) -> list[Listed]:
         with _responding():
             found = {

@@ -28,10 +28,10 @@ _PATIENCE = 0.5
 _AGENT_GRACE = 2
 
 
-def _inherited_environment() -> dict[str, str]:
+def _inherited_environment(secrets: frozenset[str]) -> dict[str, str]:
     """The worker's environment, without our credentials and what Celery adds."""
-    ours = ("EBBTIDE_", "CELERY_LOG_", "_MP_FORK_")
-    return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+    ours = ("EBBTIDE_", "FLOWER_", "CELERY_LOG_", "_MP_FORK_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(ours) and name not in secrets}
 
 
 def _last_words(folder: Path) -> str:
@@ -43,6 +43,9 @@ def _last_words(folder: Path) -> str:
 
 
 def _remove(folder: Path) -> None:
+    # With `run_as`, the jobs' folders are elsewhere.
+    if (outside := (folder / "jobs").resolve()).name.startswith("ebbtide-jobs-"):
+        shutil.rmtree(outside, ignore_errors=True)
     # Jobs leave read-only folders behind, as Go's module cache does.
     for parent, names, _ in os.walk(folder):
         for path in (Path(parent, name) for name in names):
@@ -110,7 +113,7 @@ class LocalProvider(Provider):
                 agent = subprocess.Popen(
                     [sys.executable, "-I", "-S", folder / "agent.pyz", folder / "boot.json"],
                     cwd=folder,
-                    env=_inherited_environment() | {MARKER: tags.marker},
+                    env=_inherited_environment(self.site.secret_variables) | {MARKER: tags.marker},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

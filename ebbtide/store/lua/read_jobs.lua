@@ -1,9 +1,10 @@
 -- readonly
--- The jobs with these `ids`, or a page of the jobs after `seq`: all, or the unfinished ones of `open_in`.
+-- The jobs with these `ids`, or a page of the jobs beyond `seq`: all, or the unfinished ones of `open_in`.
 local ids = args.ids
 if not ids then
   local index = args.open_in and key('open', args.open_in) or key('jobs')
-  ids = call('ZRANGEBYSCORE', index, string.format('(%d', args.seq), '+inf', 'LIMIT', 0, args.limit)
+  local command, last = unpack(args.newest_first and { 'ZREVRANGEBYSCORE', '-inf' } or { 'ZRANGEBYSCORE', '+inf' })
+  ids = call(command, index, string.format('(%d', args.seq), last, 'LIMIT', 0, args.limit)
 end
 local jobs = {}
 for _, id in ipairs(ids) do

@@ -41,10 +41,11 @@ for _, found in ipairs(ripe) do
   local instance = Instance.create(name, {
     type = 'unknown', size = { cpu = 0, memory = 0, gpus = 0 }, provider_id = found.provider_id,
     launch = found.launch, place = args.place, launched_at = now, stray_of = found.stray_of,
-  }, 'terminating', found.stray_of and 'stray' or 'orphan', 'It had our tags and no record.')
+  }, 'terminating', found.stray_of and 'stray' or 'orphan', found.provider_id .. ' had our tags and no record.')
   call('HSET', key('bound'), binding, instance.id)
   call('HDEL', key('suspects', name), binding)
   Agenda.add('teardown', name, instance.id, now)
   found.instance = instance.id
+  Metric.add(name, 'reaped', 1)
 end
 return { orphans = orphans }

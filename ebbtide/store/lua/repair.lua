@@ -31,6 +31,7 @@ for counter, amount in pairs(right) do
 end
 if #drift > 0 then
   table.sort(drift)
+  Metric.add(name, 'drift', #drift)
   Pool.change(name).repaired_at = now
   Pool.report(name, 'counter_drift', 'Counters were repaired: ' .. table.concat(drift, '; ') .. '.')
 elseif now - (pool.repaired_at or 0) > REPORT_FOR then
@@ -45,7 +46,7 @@ end
 if pool.removed and #ids == 0 and call('EXISTS', key('open', name), key('agenda:stages', name), key('agenda:callbacks', name)) == 0 then
   call('SREM', key('pools'), name)
   Record.delete(key('pool', name))
-  for _, part in ipairs({ 'rules', 'counters', 'unplanned', 'suspects', 'agenda:schedule', 'agenda:observe', 'failures:observe' }) do
+  for _, part in ipairs({ 'rules', 'counters', 'metrics', 'unplanned', 'suspects', 'agenda:schedule', 'agenda:observe', 'failures:observe' }) do
     call('DEL', key(part, name))
   end
 else

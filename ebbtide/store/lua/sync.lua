@@ -67,7 +67,7 @@ for attempt_id, attempt in pairs(instance.attempts) do
   if not args.attempts[attempt_id] then
     local job = Job.get(attempt.job)
     table.insert(start, {
-      id = attempt_id, job = job.id, number = job.attempts, seq = job.seq, devices = attempt.devices,
+      id = attempt_id, job = job.id, pool = job.pool, number = job.attempts, seq = job.seq, devices = attempt.devices,
       spec = call('GET', key('spec', job.id)),
     })
   end

@@ -10,6 +10,19 @@ for _, pool in ipairs(call('SMEMBERS', key('pools'))) do
   end
 end
 
+-- An hour of samples, for the status page's chart.
+local SAMPLE_EVERY, SAMPLES = 10000, 360
+local latest = call('LINDEX', key('history'), -1)
+if not latest or math.floor(cjson.decode(latest)[1] / SAMPLE_EVERY) ~= math.floor(now / SAMPLE_EVERY) then
+  local open, running, instances = 0, 0, 0
+  for _, pool in ipairs(call('SMEMBERS', key('pools'))) do
+    open, running = open + call('ZCARD', key('open', pool)), running + call('SCARD', key('active', pool))
+    instances = instances + call('SCARD', key('instances', pool))
+  end
+  call('RPUSH', key('history'), cjson.encode({ now, open - running, running, instances }))
+  call('LTRIM', key('history'), -SAMPLES, -1)
+end
+
 if settings().retention == NEVER then return end
 local function expired(index)
   local ids = call('ZRANGEBYSCORE', key(index), '-inf', now - settings().retention, 'LIMIT', 0, BATCH)

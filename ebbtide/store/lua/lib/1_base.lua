@@ -3,6 +3,8 @@ local PREFIX = 'ebbtide:' .. ARGV[1] .. ':'
 local args = cjson.decode(ARGV[2])
 local call = redis.call
 local NEVER = -1
+-- Transitions for the caller's log.
+local told = {}
 
 local now = args.now
 if not now then

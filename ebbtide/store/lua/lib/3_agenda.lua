@@ -26,6 +26,8 @@ end
 -- Sends a task in the same write as the change that calls for it. At most one waits for each pool.
 -- One that was not picked up is sent again: soon if its queue is empty, since it may be lost.
 function Agenda.wake(task, pool)
+  -- No worker may call the provider of a `local` pool that has no host yet.
+  if pool and PROVIDER_FAMILIES[TASKS[task]] and Pool.rules(pool).is_local and not Pool.get(pool).host then return end
   local queue, name = Agenda.queue(task, pool), task .. ':' .. (pool or '')
   local age = now - (call('HGET', key('wakes'), name) or 0)
   if age >= 60000 or age < 0 or (age >= 2000 and call('LLEN', queue) == 0) then
@@ -72,11 +74,11 @@ function Agenda.failure(step, pool, item)
 end
 
 -- Keeps one of the application's tasks, with the record as it is now, until its broker has it.
-function Agenda.call_back(kind, record, action)
+function Agenda.call_back(kind, record, action, pool)
   local id = random_uuid()
   local callback = { kind = kind, record = record, at = now, task = action.task, queue = action.queue }
   call('HSET', key('callbacks'), id, cjson.encode(callback))
-  Agenda.add('callbacks', record.pool, id, now)
+  Agenda.add('callbacks', pool or record.pool, id, now)
 end
 
 -- Sets a type aside for a growing time. Instances launched before its last failure do not lengthen that.

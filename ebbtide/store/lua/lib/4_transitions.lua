@@ -80,6 +80,8 @@ local function note(kind, record, reason, message, at)
   add_event(record, reason, message, at)
 end
 
+local ROUTINE = { starting = true, running = true, idle = true, busy = true }
+
 local function transition(kind, record, state, reason, message, at)
   if record.state and not TRANSITIONS[kind][record.state][state] then
     local history = table.concat(call('LRANGE', key('timeline', record.id), -10, -1), ' ')
@@ -89,4 +91,13 @@ local function transition(kind, record, state, reason, message, at)
   record.state, record.since = state, at or now
   note(kind, record, reason, message, at)
   move_timers(kind, record, from)
+  if kind == 'job' then
+    Metric.add(record.pool, 'jobs:' .. state, 1)
+    if from then Metric.add(record.pool, 'jobs:' .. from, -1) end
+  end
+  if args.tell and not (ROUTINE[state] and from ~= 'booting') and reason ~= 'submitted' then
+    local line = { pool = record.pool, instance = record.instance, state = state, reason = reason, message = message }
+    line[kind] = record.id
+    table.insert(told, line)
+  end
 end

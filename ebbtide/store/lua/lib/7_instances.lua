@@ -18,6 +18,8 @@ function Instance.counts(instance, state)
   counts[state] = 1
   -- A single-use instance whose command has ended holds nothing, however long its removal takes.
   if state == 'terminating' and instance.ending then return counts end
+  -- In millionths, so that it stays a whole number.
+  counts.cost = instance.price and state ~= 'requested' and math.floor(instance.price * 1e6 + 0.5) or nil
   for _, group in ipairs((state == 'requested' or state == 'booting') and { 'live_', 'pending_' } or { 'live_' }) do
     counts[group .. 'instances'] = 1
     for resource, amount in pairs(instance.size) do counts[group .. resource] = amount end

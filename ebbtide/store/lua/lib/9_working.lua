@@ -1,6 +1,7 @@
 -- A working instance: ready, idle or busy, held, draining.
 function Instance.get_ready(instance)
   instance.ready, instance.setup_output = true, nil
+  Metric.time(instance.pool, 'boot', now - instance.created_at)
   Pool.recover(instance.pool, instance.type, { boot_failed = true })
 end
 

@@ -36,6 +36,7 @@ end
 function Result.started(instance, job, ago)
   job.started_at = math.max(job.since, now - ago)
   transition('job', job, 'running', 'started', 'The command is running.', job.started_at)
+  if job.attempts == 1 then Metric.time(job.pool, 'start', job.started_at - job.submitted_at) end
   instance.faults = nil
   Pool.recover(instance.pool, instance.type, { cannot_start = true })
 end

@@ -1,0 +1,12 @@
+# kubectl create namespace ebbtide
+# kubectl -n ebbtide create secret generic ebbtide \
+#   --from-literal=redis-password="$(openssl rand -hex 24)" --from-literal=token="$(openssl rand -hex 24)"
+# kubectl apply -k deploy/kubernetes
+namespace: ebbtide
+images:
+  - {name: ebbtide, newName: registry.example.com/ebbtide, newTag: latest}
+resources: [role.yaml, redis.yaml, services.yaml]
+configMapGenerator:
+  - {name: ebbtide, files: [ebbtide.yaml]}
+patches:
+  - {path: pod.yaml, target: {labelSelector: app=ebbtide}}

@@ -1,0 +1,114 @@
+"""What `doctor` checks. Each finding that is not `ok` names its fix."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from ebbtide import providers
+from ebbtide.cli.session import Session
+from ebbtide.control.failures import describe
+from ebbtide.errors import ConfigError, EbbtideError, Unavailable
+from ebbtide.model.config import Catalogue
+from ebbtide.model.status import Status
+from ebbtide.store.connection import FULL
+from ebbtide.store.server import read_facts
+from ebbtide.workers.brokers import CallbackSender, ignore_celery_variables
+from ebbtide.workers.dialling import why_unreachable
+from ebbtide.workers.gateway.secrets import read_secret
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    level: Literal["ok", "warning", "problem"]
+    message: str
+
+
+def _tried(subject: str, action: Callable[[], object], success: str, fix: str = "") -> Finding:
+    try:
+        action()
+    except Exception as error:
+        cause = str(error) if isinstance(error, EbbtideError) else describe(error)[1]
+        return Finding(subject, "problem", f"{cause.rstrip('.')}. {fix}".strip())
+    return Finding(subject, "ok", success)
+
+
+def _redis(session: Session) -> Iterator[Finding]:
+    connection = session.store.connection
+    try:
+        facts = read_facts(connection)
+    except Unavailable as error:
+        yield Finding("redis", "warning", f"Its settings cannot be checked; allow the INFO command. {error}")
+        return
+    yield Finding("redis", "ok", f"Version {facts.version} answers at {connection.address}.")
+    if facts.policy != "noeviction":
+        effect = (
+            "it may evict jobs, so submits are refused" if facts.maxmemory else "with a maxmemory it would evict jobs"
+        )
+        message = f"Its maxmemory-policy is {facts.policy}: {effect}. Run `CONFIG SET maxmemory-policy noeviction`."
+        yield Finding("redis", "problem", message)
+    if facts.maxmemory and facts.used_memory > 0.9 * facts.maxmemory:
+        yield Finding("redis", "problem", FULL)
+    if not facts.appendonly or facts.appendfsync not in (None, "always"):
+        yield Finding("redis", "warning", "A crash can lose accepted jobs. Set appendonly yes and appendfsync always.")
+
+
+def _processes(status: Status) -> Iterator[Finding]:
+    for problem in status.problems():
+        yield Finding("processes", "problem", problem["message"])
+    if not status.problems():
+        yield Finding("processes", "ok", "Every queue has a worker, and beat and a gateway are running.")
+
+
+def _gateway(catalogue: Catalogue) -> Finding:
+    url = catalogue.gateway.agent_url
+    if cause := why_unreachable(catalogue.gateway, timeout=5):
+        fix = "Start `ebbtide gateway`, or correct gateway.url, gateway.tls, or the proxy or firewall before it."
+        return Finding("gateway", "problem", f"Agents dial {url}, which fails from here: {cause}. {fix}")
+    return Finding("gateway", "ok", f"{url} answers.")
+
+
+def _pool(session: Session, catalogue: Catalogue, name: str, status: Status | None) -> Iterator[Finding]:
+    pool, subject, config = catalogue.pools[name], f"pool {name}", session.loaded.config
+    yield _tried(
+        subject,
+        lambda: providers.build(pool, session.runtime().site).check_access(config.deployment),
+        f"The {pool.provider} provider answers to this user.",
+        "Give the workers, and this command, credentials with the access that the provider's page lists.",
+    )
+    for secret in (each for each in pool.secrets if not pool.single_use):
+        try:
+            read_secret(config, name, secret)
+        except ConfigError as error:
+            yield Finding(subject, "warning", f"If the gateway runs as this command does, {error}.")
+    if status and name in status.pools:
+        told = {problem["message"] for problem in status.problems()}
+        for problem in status.pools[name].problems():
+            if problem["message"] not in told and (status.has("worker") or problem["reason"] != "no_worker"):
+                yield Finding(subject, "problem", problem["message"])
+        if status.pools[name].paused:
+            yield Finding(subject, "warning", f"It is paused. Run `ebbtide pool resume {name}`.")
+
+
+def findings(session: Session) -> Iterator[Finding]:
+    loaded, store = session.loaded, session.store
+    yield _tried("configuration", loaded.check_gateway, f"{loaded.path or 'The default'} is valid.")
+    catalogue: Catalogue = loaded.config
+    status = None
+    try:
+        status = store.pools.status()
+    except Unavailable as error:
+        yield Finding("redis", "problem", str(error))
+    if status:
+        yield from _redis(session)
+        yield from _processes(status)
+        if status.fingerprint and not loaded.declares_pools:
+            catalogue = store.catalogue.read()
+        elif status.has("worker") and status.fingerprint != catalogue.fingerprint:
+            yield Finding("configuration", "warning", "The workers have another one. Restart them to use this one.")
+    yield _gateway(catalogue)
+    if loaded.config.callbacks.broker_url:
+        ignore_celery_variables()
+        yield _tried("callbacks", CallbackSender(loaded).check, "The broker answers.", "Check callbacks.broker_url.")
+    for name in catalogue.pools:
+        yield from _pool(session, catalogue, name, status)

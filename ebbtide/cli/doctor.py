@@ -1,0 +1,51 @@
+"""`doctor`, `health` and `token`."""
+
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli.display import AsJson, paragraph, print_json
+from ebbtide.cli.session import load, session
+from ebbtide.errors import BadInput, Unavailable
+
+commands = typer.Typer()
+
+
+@commands.command()
+def doctor(as_json: AsJson = False) -> None:
+    """Check the configuration, Redis, the processes and each pool's access. Exits 1 if something is wrong."""
+    from dataclasses import asdict
+
+    from ebbtide.cli.checks import findings
+
+    found = []
+    with session() as opened:
+        for finding in findings(opened):
+            found.append(finding)
+            if not as_json:
+                print(f"{finding.level:<8} {finding.subject}: {paragraph(finding.message)}", flush=True)
+    if as_json:
+        print_json(list(map(asdict, found)))
+    raise typer.Exit(any(finding.level == "problem" for finding in found))
+
+
+@commands.command()
+def health(role: Annotated[str, typer.Argument(help="worker, beat or gateway.")]) -> None:
+    """Exit 0 if a process of this role is at work on this host. For containers' health checks."""
+    import socket
+
+    from ebbtide.model.fields import unknown
+    from ebbtide.model.status import ROLES
+
+    if role not in ROLES:
+        raise BadInput(unknown("role", role, ROLES))
+    with session() as opened:
+        processes = opened.store.pools.status().processes
+    if not any(each.role == role and each.id.endswith(f"@{socket.gethostname()}") for each in processes):
+        raise Unavailable(f"no {role} on this host has reached Redis for ten seconds. See its log.")
+
+
+@commands.command()
+def token() -> None:
+    """Print the token for the HTTP API and the status page."""
+    print(load().token)

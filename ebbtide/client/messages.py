@@ -1,0 +1,41 @@
+"""A job that arrives as a message, with nobody waiting for an answer."""
+
+import hashlib
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from ebbtide.client.submitting import prepare, send
+from ebbtide.errors import InvalidJob
+from ebbtide.model.job import JobSpec
+from ebbtide.store import Store
+
+
+def submit_message(store: Store, message_id: str, fields: Mapping[str, Any]) -> str:
+    """Returns the job's id. A repeat of the message makes no second job, and `on_done` hears of a refusal."""
+    fields = {**fields, "key": message_id} if fields.get("key") is None else fields
+    try:
+        [[id_]] = send(store, prepare(store, [fields]))
+    except InvalidJob as error:
+        _reject(store, message_id, fields, error)
+        raise
+    return id_
+
+
+def _valid_part(fields: Mapping[str, Any]) -> JobSpec:
+    valid: dict[str, Any] = {"command": "true"}
+    for name in ("name", "pool", "labels", "key", "on_done"):
+        with suppress(InvalidJob):
+            JobSpec.parse({"command": "true", name: fields.get(name)}, InvalidJob)
+            valid[name] = fields.get(name)
+    return JobSpec.parse(valid, InvalidJob)
+
+
+def _reject(store: Store, message_id: str, fields: Mapping[str, Any], error: InvalidJob) -> None:
+    spec, catalogue = _valid_part(fields), store.catalogue.read()
+    name = spec.pool or catalogue.default_pool or next(iter(catalogue.pools))
+    pool = catalogue.pools.get(name)
+    if on_done := spec.on_done or (pool and pool.defaults.on_done):
+        id_ = hashlib.sha256(message_id.encode(errors="replace")).hexdigest()[:16]
+        job = {"id": id_, "name": spec.name, "pool": name, "labels": spec.labels, "key": spec.key}
+        store.callbacks.reject(name if pool else min(catalogue.pools), on_done, job | {"message": str(error)})

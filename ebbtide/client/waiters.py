@@ -1,0 +1,79 @@
+"""Lets any number of coroutines wait for jobs on one thread and one connection."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Sequence
+
+from ebbtide.client.following import Watch, timed_out
+from ebbtide.errors import NotFound
+from ebbtide.model.records import JobRecord
+from ebbtide.store import Store
+
+Inbox = asyncio.Queue[JobRecord | Exception]
+
+
+class Waiters:
+    """For one event loop."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._inboxes: defaultdict[str, set[Inbox]] = defaultdict(set)
+        self._added: list[str] = []
+        self._task: asyncio.Task[None] | None = None
+
+    async def completions(self, ids: Sequence[str], timeout: float | None) -> AsyncGenerator[JobRecord, None]:
+        deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
+        pending, inbox = set(ids), Inbox()
+        # A look of its own, so that a wrong id troubles no other waiter.
+        for record in await asyncio.to_thread(lambda: list(self._store.jobs.finished_among(dict.fromkeys(ids)))):
+            pending.remove(record.id)
+            yield record
+        self._expect(pending, inbox)
+        try:
+            while pending:
+                try:
+                    async with asyncio.timeout_at(deadline):
+                        news = await inbox.get()
+                except TimeoutError:
+                    raise timed_out(len(pending), len(ids)) from None
+                if isinstance(news, Exception):
+                    raise news
+                pending.remove(news.id)
+                yield news
+        finally:
+            for id_ in pending:
+                self._inboxes[id_].discard(inbox)
+                if not self._inboxes[id_]:
+                    del self._inboxes[id_]
+
+    def _expect(self, ids: set[str], inbox: Inbox) -> None:
+        for id_ in ids:
+            self._inboxes[id_].add(inbox)
+        self._added += ids
+        if ids and not self._task:
+            self._task = asyncio.create_task(self._deliver())
+
+    def _tell(self, id_: str, news: JobRecord | Exception) -> None:
+        for inbox in self._inboxes.pop(id_, ()):
+            inbox.put_nowait(news)
+
+    async def _deliver(self) -> None:
+        watch = Watch(self._store)
+        try:
+            while self._inboxes:
+                added, self._added = self._added, []
+                try:
+                    for record in await asyncio.to_thread(watch.poll, 0.2, added):
+                        self._tell(record.id, record)
+                except NotFound as error:
+                    # A failover lost some jobs. The others are watched afresh.
+                    ids = list(watch.pending)
+                    known = await asyncio.to_thread(list, self._store.jobs.get_many(ids))
+                    for id_ in set(ids) - {record.id for record in known}:
+                        self._tell(id_, error)
+                    watch, self._added = Watch(self._store), list(self._inboxes)
+        except Exception as error:
+            for id_ in list(self._inboxes):
+                self._tell(id_, error)
+        finally:
+            self._task, self._added = None, []

@@ -1,0 +1,22 @@
+"""Reading the private CA that agents are to trust."""
+
+import re
+import ssl
+
+from ebbtide.errors import ConfigError
+from ebbtide.model.config import Tls
+
+
+def read_ca(tls: Tls) -> str | None:
+    """Only the certificates, so that a key in the same file never reaches an instance."""
+    if not tls.ca:
+        return None
+    try:
+        with open(tls.ca, errors="replace") as file:
+            text = file.read(2**20)
+        pem = "\n".join(re.findall("-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", text))
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (OSError, ValueError, TypeError) as error:
+        problem = f"cannot read a certificate from {tls.ca} ({error}); name a PEM file"
+        raise ConfigError(problem, ["gateway", "tls", "ca"]) from None
+    return pem

@@ -1,0 +1,2 @@
+-- readonly
+return { now = now, samples = call('LRANGE', key('history'), 0, -1) }
