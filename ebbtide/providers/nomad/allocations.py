@@ -1,0 +1,32 @@
+"""What a job's allocations say about its agent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ebbtide.providers.nomad.api import Api
+from ebbtide.providers.nomad.job import NAME
+
+Allocation = Mapping[str, Any]
+
+#: These follow the event that has the cause.
+_AFTERMATH = ("Not Restarting", "Killing", "Killed", "Alloc Unhealthy")
+
+
+def allocations_of(api: Api, job_id: str) -> list[Allocation]:
+    return api.call("GET", f"job/{job_id}/allocations", "read-job", all="true") or []
+
+
+def has_stopped(allocation: Allocation) -> bool:
+    """Only the node itself reports these two."""
+    return allocation["ClientStatus"] in ("complete", "failed")
+
+
+def is_cut_off(allocation: Allocation) -> bool:
+    """The servers cannot reach its node, where it may still run."""
+    return allocation["ClientStatus"] in ("lost", "unknown")
+
+
+def last_event(allocation: Allocation) -> str:
+    events = ((allocation.get("TaskStates") or {}).get(NAME) or {}).get("Events") or []
+    told = [f"{each['Type']}: {each['DisplayMessage']}" for each in events if each["Type"] not in _AFTERMATH]
+    return (told[-1] if told else allocation["ClientDescription"]).rstrip(".")

@@ -1,0 +1,95 @@
+"""Real workers and agents, on real Nomad."""
+
+import json
+
+import pytest
+
+from tests.support.deployment import LARGE, SMALL
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.xdist_group("nomad")
+
+
+@pytest.mark.parametrize(("jobs", "type_", "allocations"), [(15, SMALL, 15), (8, LARGE, 2)])
+def test_jobs_get_exactly_the_allocations_that_they_need(nomad, deployment, jobs, type_, allocations):
+    wait, gate = nomad.gate()
+    pool = nomad.pool() | {"instance_types": [type_], "idle_timeout": "500ms"}
+    client = deployment.up(pool, workers=2, sweeps={"reconcile": "300ms"})
+    submitted = [client.submit(f"{wait}; printf $NOMAD_ALLOC_ID") for _ in range(jobs)]
+    until(lambda: deployment.pool()["running"] == jobs, 120)
+    placed = [each["ID"] for each in nomad.allocations()]
+    gate.touch()
+    assert [result.state for result in client.as_completed(submitted, 60)] == ["succeeded"] * jobs
+    deployment.await_empty_pool()
+    assert {job.logs().decode() for job in submitted} == set(placed)
+    assert (len(placed), len(deployment.instances()), nomad.jobs(), nomad.tasks()) == (allocations, allocations, [], [])
+
+
+def test_text_arrives_unchanged_and_no_token_comes_with_it(nomad, deployment):
+    client = deployment.up(nomad.pool())
+    texts = ["a$$b", "$(HOME)", "${x}", "${NOMAD_JOB_ID}", "%{if}", "'single' \"double\"", "two\nlines\n"]
+    env = {f"TEXT{n}": text for n, text in enumerate(texts)} | {"BIG": "x" * 20_000}
+    show = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
+    job = client.submit(["python3", "-c", show, *texts], env=env)
+    assert job.wait(90).state == "succeeded"
+    args, seen = json.loads(job.logs())
+    assert (args, {name: seen[name] for name in env}) == (texts, env)
+    assert {"NOMAD_TOKEN", "EBBTIDE_PAYLOAD"} & set(seen) == set()
+    assert len(json.dumps(nomad.call("GET", f"job/{seen['NOMAD_JOB_ID']}"))) < 20_000
+
+
+def test_a_job_stopped_in_nomad_gets_sigterm_and_runs_again_and_a_recreated_one_is_reaped(nomad, deployment):
+    client = deployment.up(nomad.pool(), sweeps={"reconcile": "1s", "reap": "500ms", "orphan_grace": "1s"})
+    job = client.submit("[ $EBBTIDE_ATTEMPT = 2 ] || { echo started; sleep 600; }")
+    until(job.logs)
+    [id_] = nomad.jobs()
+    spec = nomad.call("GET", f"job/{id_}")
+    nomad.call("DELETE", f"job/{id_}")
+    assert (job.wait(90).state, job.attempts) == ("succeeded", 2)
+    until(lambda: deployment.instances()[0].state == "terminated")
+    assert "It was shut down." in deployment.instances()[0].message
+    # As the replay of a launch would, if all that it had launched were gone.
+    nomad.call("POST", "jobs", {"Job": spec})
+    until(lambda: id_ not in nomad.jobs())
+    assert [each.reason for each in deployment.instances() if each.provider_id == id_][1:] == ["orphan"]
+
+
+def test_an_agent_that_cannot_start_is_removed_at_boot_timeout(nomad, deployment):
+    client = deployment.up(nomad.pool() | {"boot_timeout": "2s"}, provision={"backoff": "1m"})
+    deployment.kill("gateway")
+    job = client.submit(["true"])
+    until(nomad.tasks)
+    deployment.await_empty_pool()
+    assert [(each.state, each.reason) for each in deployment.instances()] == [("terminated", "boot_timeout")]
+    assert (job.state, "never connected" in job.message, nomad.jobs(), nomad.tasks()) == ("queued", True, [], [])
+
+
+def test_a_blocked_evaluation_is_no_capacity_and_is_withdrawn_at_boot_timeout(nomad, deployment):
+    pool = nomad.pool() | {"instance_types": [SMALL | {"memory": "100Gi"}], "boot_timeout": "3s"}
+    job = deployment.up(pool, provision={"backoff": "1m"}, sweeps={"reconcile": "200ms"}).submit(["true"])
+
+    def shown():
+        [problem] = deployment.pool()["problems"]
+        [instance] = deployment.instances()
+        found = [
+            (problem["reason"], problem["message"]),
+            (instance.reason, instance.message),
+            (job.reason, job.message),
+        ]
+        return instance.state, [(reason, "memory exhausted on 1 node" in message) for reason, message in found]
+
+    until(lambda: job.reason == "no_capacity")
+    assert shown() == ("booting", [("no_capacity", True)] * 3)
+    deployment.await_empty_pool()
+    assert shown() == ("terminated", [("no_capacity", True)] * 3)
+    assert (job.state, nomad.jobs(), nomad.call("GET", "evaluations?status=blocked")) == ("queued", [], [])
+
+
+def test_a_blocked_instance_starts_when_room_appears(nomad, deployment):
+    wait, gate = nomad.gate()
+    pool = nomad.pool() | {"instance_types": [SMALL | {"memory": "40Gi"}], "max_jobs_per_instance": 1}
+    jobs = deployment.up(pool, sweeps={"reconcile": "200ms"}).submit_many([{"command": wait}] * 2)
+    until(lambda: "no_capacity" in [job.reason for job in jobs])
+    gate.touch()
+    assert [job.wait(90).state for job in jobs] == ["succeeded"] * 2
+    assert (len(deployment.instances()), deployment.pool()["problems"]) == (2, [])
