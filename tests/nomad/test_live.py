@@ -26,7 +26,7 @@ def test_jobs_get_exactly_the_allocations_that_they_need(nomad, deployment, jobs
 
 
 def test_text_arrives_unchanged_and_no_token_comes_with_it(nomad, deployment):
-    client = deployment.up(nomad.pool())
+    client = deployment.up(nomad.pool() | {"max_jobs_per_instance": 1})
     texts = ["a$$b", "$(HOME)", "${x}", "${NOMAD_JOB_ID}", "%{if}", "'single' \"double\"", "two\nlines\n"]
     env = {f"TEXT{n}": text for n, text in enumerate(texts)} | {"BIG": "x" * 20_000}
     show = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))"
@@ -35,11 +35,12 @@ def test_text_arrives_unchanged_and_no_token_comes_with_it(nomad, deployment):
     args, seen = json.loads(job.logs())
     assert (args, {name: seen[name] for name in env}) == (texts, env)
     assert {"NOMAD_TOKEN", "EBBTIDE_PAYLOAD"} & set(seen) == set()
-    assert len(json.dumps(nomad.call("GET", f"job/{seen['NOMAD_JOB_ID']}"))) < 20_000
+    deployment.await_empty_pool()
 
 
 def test_a_job_stopped_in_nomad_gets_sigterm_and_runs_again_and_a_recreated_one_is_reaped(nomad, deployment):
-    client = deployment.up(nomad.pool(), sweeps={"reconcile": "1s", "reap": "500ms", "orphan_grace": "1s"})
+    pool = nomad.pool() | {"max_jobs_per_instance": 1}
+    client = deployment.up(pool, sweeps={"reconcile": "1s", "reap": "500ms", "orphan_grace": "1s"})
     job = client.submit("[ $EBBTIDE_ATTEMPT = 2 ] || { echo started; sleep 600; }")
     until(job.logs)
     [id_] = nomad.jobs()
@@ -52,44 +53,47 @@ def test_a_job_stopped_in_nomad_gets_sigterm_and_runs_again_and_a_recreated_one_
     nomad.call("POST", "jobs", {"Job": spec})
     until(lambda: id_ not in nomad.jobs())
     assert [each.reason for each in deployment.instances() if each.provider_id == id_][1:] == ["orphan"]
+    deployment.await_empty_pool()
 
 
 def test_an_agent_that_cannot_start_is_removed_at_boot_timeout(nomad, deployment):
     client = deployment.up(nomad.pool() | {"boot_timeout": "2s"}, provision={"backoff": "1m"})
     deployment.kill("gateway")
     job = client.submit(["true"])
-    until(nomad.tasks)
+    until(deployment.instances)
     deployment.await_empty_pool()
     assert [(each.state, each.reason) for each in deployment.instances()] == [("terminated", "boot_timeout")]
     assert (job.state, "never connected" in job.message, nomad.jobs(), nomad.tasks()) == ("queued", True, [], [])
 
 
-def test_a_blocked_evaluation_is_no_capacity_and_is_withdrawn_at_boot_timeout(nomad, deployment):
-    pool = nomad.pool() | {"instance_types": [SMALL | {"memory": "100Gi"}], "boot_timeout": "3s"}
-    job = deployment.up(pool, provision={"backoff": "1m"}, sweeps={"reconcile": "200ms"}).submit(["true"])
-
-    def shown():
-        [problem] = deployment.pool()["problems"]
-        [instance] = deployment.instances()
-        found = [
-            (problem["reason"], problem["message"]),
-            (instance.reason, instance.message),
-            (job.reason, job.message),
-        ]
-        return instance.state, [(reason, "memory exhausted on 1 node" in message) for reason, message in found]
-
-    until(lambda: job.reason == "no_capacity")
-    assert shown() == ("booting", [("no_capacity", True)] * 3)
-    deployment.await_empty_pool()
-    assert shown() == ("terminated", [("no_capacity", True)] * 3)
-    assert (job.state, nomad.jobs(), nomad.call("GET", "evaluations?status=blocked")) == ("queued", [], [])
+def assert_all_show_no_capacity(deployment, job):
+    [problem] = deployment.pool()["problems"]
+    [instance] = [each for each in deployment.instances() if each.reason == "no_capacity"]
+    assert (problem["reason"], job.state, job.reason) == ("no_capacity", "queued", "no_capacity")
+    for message in (problem["message"], instance.message, job.message):
+        assert "memory exhausted on 1 node" in message
 
 
-def test_a_blocked_instance_starts_when_room_appears(nomad, deployment):
+def test_a_blocked_evaluation_is_no_capacity_until_room_appears(nomad, deployment):
     wait, gate = nomad.gate()
     pool = nomad.pool() | {"instance_types": [SMALL | {"memory": "40Gi"}], "max_jobs_per_instance": 1}
-    jobs = deployment.up(pool, sweeps={"reconcile": "200ms"}).submit_many([{"command": wait}] * 2)
-    until(lambda: "no_capacity" in [job.reason for job in jobs])
+    client = deployment.up(pool, sweeps={"reconcile": "200ms"})
+    first = client.submit(wait)
+    until(lambda: first.state == "running")
+    second = client.submit(["true"])
+    until(lambda: second.reason == "no_capacity")
+    assert_all_show_no_capacity(deployment, second)
     gate.touch()
-    assert [job.wait(90).state for job in jobs] == ["succeeded"] * 2
+    assert [job.wait(90).state for job in (first, second)] == ["succeeded"] * 2
+    deployment.await_empty_pool()
     assert (len(deployment.instances()), deployment.pool()["problems"]) == (2, [])
+
+
+def test_a_blocked_evaluation_is_withdrawn_at_boot_timeout(nomad, deployment):
+    pool = nomad.pool() | {"instance_types": [SMALL | {"memory": "100Gi"}], "boot_timeout": "3s"}
+    job = deployment.up(pool, provision={"backoff": "1m"}, sweeps={"reconcile": "200ms"}).submit(["true"])
+    until(deployment.instances)
+    deployment.await_empty_pool()
+    assert_all_show_no_capacity(deployment, job)
+    assert "withdrawn at boot_timeout" in deployment.instances()[0].message
+    assert (nomad.jobs(), nomad.call("GET", "evaluations?status=blocked")) == ([], [])

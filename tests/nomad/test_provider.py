@@ -19,7 +19,16 @@ pytestmark = pytest.mark.xdist_group("nomad")
 
 
 class TestContract(Contract):
-    pass
+    @pytest.fixture(autouse=True)
+    def _let_tasks_start(self, nomad, provider, monkeypatch):
+        """Nomad takes four seconds to stop a task that it is still starting."""
+
+        def launch(request, launch=provider.launch):
+            ids = launch(request)
+            until(lambda: nomad.statuses() == ["running"] * len(nomad.jobs()))
+            return ids
+
+        monkeypatch.setattr(provider, "launch", launch)
 
 
 @pytest.fixture
