@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import io
+import os
 import statistics
 import tempfile
 import time
@@ -8,9 +9,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
+import httpx
+
+from ebbtide import Client
 from ebbtide.client.submitting import prepare, send
+from ebbtide.home import embedded_url
 from ebbtide.store import Store
 from tests.support.deployment import Deployment
+from tests.support.servers import free_port
+from tests.support.waiting import until
 
 
 def interleaved(actions: dict, rounds: int = 200) -> dict:
@@ -18,9 +25,7 @@ def interleaved(actions: dict, rounds: int = 200) -> dict:
     times = {name: [] for name in actions}
     for _ in range(rounds):
         for name, action in actions.items():
-            began = time.perf_counter()
-            action()
-            times[name].append(time.perf_counter() - began)
+            times[name].append(seconds(action))
     return {name: statistics.median(each) * 1000 for name, each in times.items()}
 
 
@@ -38,3 +43,35 @@ def temporary_deployment() -> Iterator[Deployment]:
             # It prints the services' logs, which only a failed test needs.
             with redirect_stdout(io.StringIO()):
                 deployment.close()
+
+
+@contextmanager
+def shipped_deployment(pool: dict) -> Iterator[tuple[Deployment, Client]]:
+    """`ebbtide up` with the embedded Redis, Flower and every default. Only the pool and the ports are given."""
+    with temporary_deployment() as deployment:
+        flower_port = free_port()
+        settings = {"sweeps": {}, "reruns": {}, "flower": {"listen": f"127.0.0.1:{flower_port}"}}
+        deployment.configure({"max_instances": 1, "kill_grace": None, **pool}, embedded=True, **settings)
+        deployment.start("up")
+        os.environ["EBBTIDE_HOME"] = deployment.env["EBBTIDE_HOME"]
+        store = Store.open(embedded_url(), "default")
+        until(
+            lambda: (
+                store.pools.status().ready and httpx.get(f"http://127.0.0.1:{flower_port}/healthcheck", trust_env=False)
+            )
+        )
+        try:
+            with Client(config=deployment.folder / "ebbtide.yaml") as client:
+                yield deployment, client
+        finally:
+            deployment.cli("down", "-y")
+
+
+def seconds(action) -> float:
+    began = time.perf_counter()
+    action()
+    return time.perf_counter() - began
+
+
+def spread(values: list[float], digits: int) -> str:
+    return f"{statistics.median(values):,.{digits}f} ({min(values):,.{digits}f} to {max(values):,.{digits}f})"

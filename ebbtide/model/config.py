@@ -122,7 +122,10 @@ class Config(Catalogue):
 
     @property
     def secret_variables(self) -> frozenset[str]:
-        return frozenset(secret.env for pool in self.pools.values() for secret in pool.secrets.values() if secret.env)
+        """The environment variables that no job may inherit."""
+        names = [secret.env for pool in self.pools.values() for secret in pool.secrets.values()]
+        names += [pool.nomad.token_env or "NOMAD_TOKEN" for pool in self.pools.values() if pool.nomad]
+        return frozenset(filter(None, names))
 
     @classmethod
     def rearrange(cls, data: Mapping[str, Any]) -> Mapping[str, Any]:

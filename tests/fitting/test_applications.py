@@ -57,7 +57,7 @@ def test_a_plain_celery_application_shares_redis_submits_and_is_called_back(depl
         good = {"command": 'echo 42 > "$EBBTIDE_RESULT"', "name": "good", "env": {"A": "private"}}
         for _ in range(2):
             app.send_task("ebbtide.submit", kwargs=good | {"on_done": "myapp.finished"}, queue=QUEUE, task_id="same")
-        for name, wrong in {"typo": {"cpus": 2}, "pool": {"pool": "nope"}, "self": {"self": 1}}.items():
+        for name, wrong in {"typo": {"cpus": 2}, "pool": {"pool": "nope"}, "size": {"memory": "1m"}}.items():
             fields = {"name": name, "on_done": {"task": "myapp.finished"}, **wrong}
             app.send_task("ebbtide.submit", args=["true"], kwargs=fields, queue=QUEUE)
         until(lambda: len(callbacks(deployment)) == 4 and (deployment.folder / "own").exists())

@@ -98,7 +98,7 @@ end
 -- Ends a type's setback, if the success at hand disproves its reason.
 function Pool.recover(name, type_name, reasons)
   local setback = Pool.get(name).setbacks[type_name]
-  if setback and reasons[setback.reason] then
+  if setback and reasons[setback.until_boot and 'boot_failed' or setback.reason] then
     Pool.change(name).setbacks[type_name] = nil
     Agenda.remove('schedule', name, type_name)
     Agenda.wake('schedule', name)

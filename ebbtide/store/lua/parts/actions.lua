@@ -11,7 +11,9 @@ function actions.boot_timeout(instance)
     return
   elseif instance.obstacle then
     local reason, message = instance.obstacle.reason, instance.obstacle.message
-    Pool.set_back(instance.pool, instance.type, instance.created_at, reason, 'Type ' .. instance.type .. ': ' .. message)
+    local setback = Pool.set_back(instance.pool, instance.type, instance.created_at, reason, 'Type ' .. instance.type .. ': ' .. message)
+    -- This provider accepts launches that it has no room for, so only a boot disproves it.
+    setback.until_boot = true
     return Instance.retire(instance, reason, 'It was withdrawn at boot_timeout. ' .. message)
   end
   local cause = instance.secret and 'Its setup did not finish' or 'Its agent never connected'

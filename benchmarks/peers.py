@@ -1,0 +1,49 @@
+"""Ebbtide, Parsl, Dask and bare `subprocess`, in turn for several rounds. Needs Linux."""
+
+import fcntl
+import json
+import os
+import socket
+import struct
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks.contenders import CONTENDERS
+from benchmarks.measuring import spread
+from ebbtide.workers.redis_program import redis_program
+
+ROUNDS = 5
+MEASURES = {"rate": ("2,000 jobs, a second", 0), "warm": ("warm p50, ms", 2), "cold": ("from zero, s", 2)}
+
+
+def isolate() -> None:
+    """Both peers can contact outside hosts, so everything runs where there is only loopback."""
+    if "--isolated" not in sys.argv:
+        redis_program()
+        os.execvp(
+            "unshare", ["unshare", "-rn" if os.geteuid() else "-n", sys.executable, "-m", __spec__.name, "--isolated"]
+        )
+    set_flags, up = 0x8914, 1
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def one_round(name: str) -> dict:
+    env = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": os.getcwd()}
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "benchmarks.contenders", name]
+        done = subprocess.run(command, cwd=folder, env=os.environ | env, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+if __name__ == "__main__":
+    isolate()
+    rounds = [{name: one_round(name) for name in CONTENDERS} for _ in range(ROUNDS)]
+    for measure, (title, digits) in MEASURES.items():
+        print(title)
+        for name in CONTENDERS:
+            if measure in rounds[0][name]:
+                print(f"  {name:<8} {spread([each[name][measure] for each in rounds], digits)}")
