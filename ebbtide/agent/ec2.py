@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import http.client
 import os
 import threading
 import time
@@ -13,6 +12,9 @@ _POLL = 5
 
 
 def _request(endpoint: str, method: str, path: str, headers: dict[str, str]) -> str:
+    # Imported late, since it would double the start-up time of other agents.
+    import http.client
+
     try:
         with closing(http.client.HTTPConnection(urlsplit(endpoint).netloc, timeout=5)) as connection:
             connection.request(method, f"/latest/{path}", headers=headers)

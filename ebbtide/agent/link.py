@@ -1,17 +1,20 @@
-"""Requests to the gateway."""
+"""The little of HTTP that the agent needs. `http.client` would cost more than starting a short job does."""
 
 from __future__ import annotations
 
-import http.client
+import io
 import json
-import os
-import queue
-import ssl
-import threading
+import re
+import socket
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 TIMEOUT = 15
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_STATUS = re.compile(rb"HTTP/1\.[01] ([0-9]{3})")
+_LENGTH = re.compile(rb"\r\ncontent-length: *([0-9]+)", re.IGNORECASE)
 
 
 class Reply(NamedTuple):
@@ -19,62 +22,76 @@ class Reply(NamedTuple):
     status: int
     body: dict[str, Any]
 
+    @classmethod
+    def failed(cls, error: object) -> Reply:
+        return cls(0, {"error": repr(error)})
+
+
+def _body_of_unknown_length(data: bytes) -> bytes:
+    """Only a proxy sends one."""
+    import http.client
+
+    stream: Any = SimpleNamespace(makefile=lambda mode: io.BytesIO(data))
+    try:
+        response = http.client.HTTPResponse(stream)
+        response.begin()
+        return response.read()
+    except http.client.HTTPException as error:
+        raise ValueError(repr(error)) from None
+
+
+def parse_reply(data: bytes, closed: bool) -> Reply | None:
+    """None while more is to come."""
+    head, blank_line, body = data.partition(b"\r\n\r\n")
+    status, length = _STATUS.match(head), _LENGTH.search(head)
+    whole = len(body) >= int(length[1]) if length else body.endswith(b"0\r\n\r\n")
+    if not (closed or (blank_line and whole)):
+        return None
+    try:
+        if not status:
+            raise ValueError("the connection was closed with no answer")
+        answer = json.loads(body if length else _body_of_unknown_length(data))
+        if not isinstance(answer, dict):
+            raise ValueError("the answer is not from a gateway")
+    except ValueError as error:
+        return Reply.failed(f"{status[1].decode()}: {error}" if status else error)
+    return Reply(int(status[1]), answer)
+
 
 class Link:
-    """One connection that is kept open."""
+    """How to reach the gateway."""
 
     def __init__(self, boot: dict[str, Any], secret: str) -> None:
         parts = urlsplit(boot["gateway"])
-        self._connection = http.client.HTTPConnection(parts.hostname or "", parts.port, timeout=TIMEOUT)
-        if parts.scheme == "https":
-            trust = ssl.create_default_context(cadata=boot.get("ca"))
-            self._connection = http.client.HTTPSConnection(
-                parts.hostname or "", parts.port, timeout=TIMEOUT, context=trust
-            )
+        self._address = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
         self._path = f"{parts.path}/agent/v1/"
-        self._headers = {"Authorization": f"Bearer {secret}", "Content-Type": "application/json"}
+        self._headers = f"Host: {parts.netloc}\r\nAuthorization: Bearer {secret}\r\nContent-Type: application/json"
+        self._trust = None
+        #: What a socket raises when there is nothing to read yet.
+        self.not_yet: tuple[type[OSError], ...] = (BlockingIOError,)
+        if parts.scheme == "https":
+            import ssl
 
-    def own_address(self) -> str:
-        """Raises OSError if the gateway cannot be reached."""
-        self._connection.close()
-        self._connection.connect()
-        return str(self._connection.sock.getsockname()[0])
+            self._trust = ssl.create_default_context(cadata=boot.get("ca"))
+            self.not_yet += (ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
-    def post(self, route: str, body: dict[str, Any]) -> Reply:
-        try:
-            data = json.dumps(body, ensure_ascii=False).encode(errors="replace")
-            self._connection.request("POST", self._path + route, data, self._headers)
-            response = self._connection.getresponse()
-            answer = json.loads(response.read())
-            if not isinstance(answer, dict):
-                raise ValueError("the answer is not from a gateway")
-            return Reply(response.status, answer)
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            self._connection.close()
-            return Reply(0, {"error": repr(error)})
+    def connect(self) -> socket.socket:
+        plain = socket.create_connection(self._address, TIMEOUT)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self._trust.wrap_socket(plain, server_hostname=self._address[0]) if self._trust else plain
 
+    def encode(self, route: str, request: dict[str, Any]) -> bytes:
+        body = _encode(request).encode(errors="replace")
+        head = f"POST {self._path}{route} HTTP/1.1\r\n{self._headers}\r\nContent-Length: {len(body)}\r\n\r\n"
+        return head.encode() + body
 
-class Caller:
-    """Makes one request at a time in the background, so that jobs are minded during an outage."""
-
-    def __init__(self, link: Link, route: str, wake: int) -> None:
-        #: The request that is on its way.
-        self.request: dict[str, Any] | None = None
-        self._requests: queue.SimpleQueue[dict[str, Any]] = queue.SimpleQueue()
-        self._replies: queue.SimpleQueue[Reply] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, args=(link, route, wake), daemon=True).start()
-
-    def _serve(self, link: Link, route: str, wake: int) -> None:
-        while True:
-            self._replies.put(link.post(route, self._requests.get()))
-            os.write(wake, b".")
-
-    def send(self, request: dict[str, Any]) -> None:
-        self.request = request
-        self._requests.put(request)
-
-    def receive(self) -> tuple[dict[str, Any], Reply] | None:
-        if self.request is None or self._replies.empty():
-            return None
-        request, self.request = self.request, None
-        return request, self._replies.get()
+    def join(self, request: dict[str, Any]) -> Reply:
+        """Blocks, and raises OSError if the gateway cannot be reached."""
+        with self.connect() as connection:
+            connection.sendall(self.encode("join", {**request, "address": connection.getsockname()[0]}))
+            data, reply = b"", None
+            while reply is None:
+                part = connection.recv(65536)
+                data += part
+                reply = parse_reply(data, closed=not part)
+            return reply

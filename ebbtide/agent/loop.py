@@ -13,8 +13,9 @@ import time
 from contextlib import suppress
 from typing import Any
 
+from .caller import Caller
 from .ec2 import ReclaimWatch
-from .link import Caller, Link, Reply
+from .link import Link, Reply
 from .processes import descendants, exited_children, signal_each, signal_group
 from .runner import Runner
 from .setup import Setup
@@ -23,7 +24,7 @@ from .user import jobs_folder
 #: How long an unsent result keeps an instance alive.
 UNSENT_RESULT_LIMIT = 6 * 3600
 #: Starts and output wait this long for a result to travel with.
-_LINGER = 0.03
+_LINGER = 0.02
 #: How long a shutdown waits for the gateway.
 _FAREWELL = 2.0
 
@@ -59,14 +60,14 @@ class Loop:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, self._on_shutdown)
-        self._sync = Caller(Link(boot, secret), "sync", wake)
-        self._watch = Caller(Link(boot, secret), "watch", wake)
+        link = Link(boot, secret)
+        self._sync, self._waiting_sync = Caller(link, self._selector, wake), Caller(link, self._selector, wake)
 
         self._reclaim = ReclaimWatch(boot["ec2_metadata"], wake) if boot.get("spot") else None
         self._reclaim_notice = False
 
         self._seq = self._failures = 0
-        self._sync_at = self._retry_at = self._watch_at = 0.0
+        self._sync_at = self._retry_at = self._shown_at = 0.0
         self._joined_at = self._useful_at = time.monotonic()
         self._shutdown_at = math.inf
         self._ending = False
@@ -121,11 +122,11 @@ class Loop:
         self._ending |= now - self._shutdown_at > _FAREWELL
 
     def _receive(self) -> None:
-        if watched := self._watch.receive():
-            if watched[1].status != 200:
-                self._watch_at = time.monotonic() + retry_wait(self._failures + 1, 0.5)
-            # After a failed watch, a nudge may have been missed.
-            if watched[1].status != 200 or watched[1].body.get("nudged"):
+        if waited := self._waiting_sync.receive():
+            if waited[0]["seq"] == self._seq:
+                self._on_sync(*waited)
+            else:
+                # A later request did not list what this reply would start, so the store must say it again.
                 self._sync_at = 0
         if self._reclaim and self._reclaim.noticed and not self._reclaim_notice:
             self._reclaim_notice, self._sync_at = True, 0
@@ -152,11 +153,12 @@ class Loop:
             for order in reply.body["start"]:
                 self._runner.start(order)
                 self._sync_at = min(self._sync_at, now + _LINGER)
-        self._show_life()
+        self._show_life(now)
 
-    def _show_life(self) -> None:
+    def _show_life(self, now: float) -> None:
         # The local provider reads this time to recognise what a dead agent left behind.
-        if self._runner.attempts:
+        if self._runner.attempts and now > self._shown_at + 0.5:
+            self._shown_at = now
             with suppress(OSError):
                 os.utime(self._state_file)
 
@@ -164,29 +166,30 @@ class Loop:
         """Returns the seconds until there may be more to send."""
         now = time.monotonic()
         if self._sync.request is not None:
-            return self._heartbeat
+            return min(self._sync.deadline, self._waiting_sync.deadline) - now
         if self._runner.has_result:
             self._sync_at = 0
         elif self._runner.has_output:
             self._sync_at = min(self._sync_at, now + _LINGER)
         due = max(self._sync_at, self._retry_at)
         if due <= now:
-            self._seq += 1
             # Setup output is sent early and often at first, so that a short boot_timeout can show it.
-            pause = math.inf if self._setup.ready else max(0.25, (now - self._joined_at) / 4)
-            self._sync_at = now + min(self._heartbeat, pause)
-            leaving = "It was shut down." if self._shutdown_at < math.inf else None
-            report = {
-                "seq": self._seq,
-                "attempts": self._runner.reports(),
-                "leaving": leaving,
-                "reclaim_notice": self._reclaim_notice,
-            }
-            self._sync.send({**self._identity, **self._setup.report(), **report})
-            return self._heartbeat
-        # A watch answers at once until a sync has cleared the nudge, so it starts only between syncs.
-        if self._watch.request is None and not self._failures:
-            if now < self._watch_at:
-                return min(due, self._watch_at) - now
-            self._watch.send({"instance": self._identity["instance"], "wait": 10})
-        return due - now
+            pause = max(0.25, (now - self._joined_at) / 4)
+            self._sync_at = now + (2 * self._heartbeat if self._setup.ready else min(self._heartbeat, pause))
+            self._sync.send(self._request())
+        elif self._waiting_sync.request is None and self._setup.ready and not self._failures and due > now + _LINGER:
+            # With nothing to report, a sync that waits for news is the heartbeat too.
+            self._sync_at = now + 2 * self._heartbeat
+            self._waiting_sync.send({**self._request(), "wait": self._heartbeat})
+        return min(max(self._sync_at, self._retry_at), self._sync.deadline, self._waiting_sync.deadline) - now
+
+    def _request(self) -> dict[str, Any]:
+        self._seq += 1
+        return {
+            **self._identity,
+            **self._setup.report(),
+            "seq": self._seq,
+            "attempts": self._runner.reports(),
+            "leaving": "It was shut down." if self._shutdown_at < math.inf else None,
+            "reclaim_notice": self._reclaim_notice,
+        }

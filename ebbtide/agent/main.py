@@ -35,9 +35,9 @@ def _join(boot: dict[str, Any], secret: str, run: str, folder: str) -> dict[str,
     while time.monotonic() < deadline:
         try:
             provider_id = boot.get("provider_id") or instance_id(boot["ec2_metadata"])
-            reply = link.post("join", {**request, "provider_id": provider_id, "address": link.own_address()})
+            reply = link.join({**request, "provider_id": provider_id})
         except OSError as error:
-            reply = Reply(0, {"error": repr(error)})
+            reply = Reply.failed(error)
         if reply.status == 200:
             return None if reply.body.get("leave") else reply.body
         if reply.status == 401:

@@ -13,7 +13,7 @@ from ebbtide.client.following import Pulse, completions, every
 from ebbtide.errors import Unavailable
 from ebbtide.model.records import JobRecord
 from ebbtide.store import Store
-from ebbtide.store.jobs import Submission
+from ebbtide.store.submissions import Submission
 
 #: In a larger batch, only this many failures get a line each.
 _LINES = 30
@@ -23,7 +23,7 @@ _PHASES = {"requested": "launching", "booting": "launching", "idle": "ready", "b
 class Narrator:
     def __init__(self, store: Store, submissions: list[Submission]) -> None:
         self._store = store
-        self._pools = {job.record["pool"] for job in submissions}
+        self._pools = {job.pool for job in submissions}
         self._phases: dict[str, str] = {}
         self._problems: set[str] = set()
         self._outcomes = Counter[str]()

@@ -10,7 +10,7 @@ from ebbtide.client.submitting import prepare
 from ebbtide.errors import InvalidJob
 from ebbtide.model.fields import Blank, as_text
 from ebbtide.model.job import JobSpec
-from ebbtide.store.jobs import Submission
+from ebbtide.store.submissions import Submission
 
 _FLAGS = {
     "labels": "--label",

@@ -12,7 +12,7 @@ from ebbtide.client.submitting import send
 from ebbtide.errors import InvalidJob
 from ebbtide.model.records import JobRecord
 from ebbtide.store import Store
-from ebbtide.store.jobs import Submission
+from ebbtide.store.submissions import Submission
 
 
 def _send(store: Store, order: Order, submissions: list[Submission], *, show: bool) -> Iterator[str]:

@@ -6,7 +6,7 @@ from os import PathLike, fspath
 from typing import Any, Literal, Self
 
 from ebbtide.client.following import completions, read_log
-from ebbtide.client.submitting import prepare, send
+from ebbtide.client.submitting import prepare, send, submit_one
 from ebbtide.errors import BadInput, InvalidJob
 from ebbtide.files.config_file import load_config
 from ebbtide.model.records import JobRecord
@@ -77,19 +77,16 @@ class Client:
 
     def submit(self, command: str | Sequence[Any], **fields: Any) -> Job:
         """Once this returns, the job will reach a final state."""
-        return self._submit([{"command": command, **fields}])[0]
+        return Job(self._store, submit_one(self._store, {"command": command, **fields})[0])
 
     def submit_many(self, jobs: Iterable[Mapping[str, Any]]) -> list[Job]:
         """Checks every job before it queues any."""
         if isinstance(jobs, str | Mapping) or not isinstance(jobs, Iterable):
             raise InvalidJob("expected several jobs, like [{'command': ['echo', 'hi']}]; for one, use submit")
         try:
-            return self._submit(jobs)
+            return [Job(self._store, id_) for ids in send(self._store, prepare(self._store, jobs)) for id_ in ids]
         except InvalidJob as error:
             raise error.at(f"jobs[{error.index}]" if error.index is not None else "") from None
-
-    def _submit(self, jobs: Iterable[object]) -> list[Job]:
-        return [Job(self._store, id_) for ids in send(self._store, prepare(self._store, jobs)) for id_ in ids]
 
     def get(self, id_: str) -> Job:
         """A unique prefix of the id is enough."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ebbtide.client.submitting import prepare, send
+from ebbtide.client.submitting import submit_one
 from ebbtide.errors import InvalidJob
 from ebbtide.model.job import JobSpec
 from ebbtide.store import Store
@@ -15,11 +15,10 @@ def submit_message(store: Store, message_id: str, fields: Mapping[str, Any]) -> 
     """Returns the job's id. A repeat of the message makes no second job, and `on_done` hears of a refusal."""
     fields = {**fields, "key": message_id} if fields.get("key") is None else fields
     try:
-        [[id_]] = send(store, prepare(store, [fields]))
+        return submit_one(store, fields)[0]
     except InvalidJob as error:
         _reject(store, message_id, fields, error)
         raise
-    return id_
 
 
 def _valid_part(fields: Mapping[str, Any]) -> JobSpec:

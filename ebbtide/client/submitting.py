@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import suppress
 
+from ebbtide.client.moulding import Moulder
 from ebbtide.errors import EbbtideError, InvalidJob, Unreachable
-from ebbtide.model.admission import CurrentFolder, admit
+from ebbtide.model.admission import CurrentFolder
 from ebbtide.model.job import MAX_BATCH, TOO_MANY
 from ebbtide.store import Store
-from ebbtide.store.jobs import Submission, chunks, key_conflict
+from ebbtide.store.jobs import Outdated, chunks, key_conflict
+from ebbtide.store.submissions import Submission
 
 #: How long a chunk is resent if Redis goes away in the middle of a batch.
 _RESEND_FOR = 10
@@ -18,13 +21,13 @@ def prepare(
 ) -> list[Submission]:
     if isinstance(jobs, Sized) and len(jobs) > MAX_BATCH:
         raise InvalidJob(TOO_MANY)
-    catalogue = store.catalogue.read()
+    moulder = Moulder(store.catalogue.read(), current_folder)
     submissions = []
     for index, fields in enumerate(jobs):
         if index == MAX_BATCH:
             raise InvalidJob(TOO_MANY)
         try:
-            submissions.append(store.jobs.prepare(admit(fields, catalogue, current_folder)))
+            submissions.append(moulder.make(store.jobs.new_id(), fields))
         except InvalidJob as error:
             error.index = index
             raise
@@ -60,12 +63,26 @@ def send(store: Store, submissions: list[Submission]) -> Iterator[list[str]]:
         yield ids
 
 
-def _send_chunk(store: Store, chunk: list[Submission]) -> list[str]:
+def submit_one(store: Store, fields: object) -> tuple[str, bool]:
+    """The job's id, and whether it is new. The catalogue is read only if it has changed, or might allow the job."""
+    if known := store.catalogue.last_read:
+        with suppress(InvalidJob, Outdated):
+            job = Moulder(known[1], lambda pool: None).make(store.jobs.new_id(), fields)
+            [id_] = _send_chunk(store, [job], known[0])
+            return id_, id_ == job.id
+    [job] = prepare(store, [fields])
+    [id_] = _send_chunk(store, [job])
+    return id_, id_ == job.id
+
+
+def _send_chunk(store: Store, chunk: list[Submission], fingerprint: str | None = None) -> list[str]:
     deadline = time.monotonic() + _RESEND_FOR
     while True:
         try:
-            return store.jobs.submit(chunk)
+            return store.jobs.submit(chunk, fingerprint)
         except Unreachable as error:
+            # The chunk may be in, so it must not be refused as outdated and then sent under new ids.
+            fingerprint = None
             if time.monotonic() > deadline:
                 doubt = f"{len(chunk)} jobs, from {chunk[0].id} on, may have been queued; a `key` makes a repeat safe."
                 raise Unreachable(f"{error} {doubt}") from None

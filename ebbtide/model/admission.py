@@ -25,6 +25,8 @@ class Admitted:
     spec: JobSpec
     #: Of the fields as submitted, so that new pool defaults do not turn a repeat into a conflict.
     digest: str | None
+    #: In bytes, as it counts against the limit.
+    size: int
 
 
 def admit(fields: object, catalogue: Catalogue, current_folder: CurrentFolder = lambda pool: None) -> Admitted:
@@ -36,9 +38,9 @@ def admit(fields: object, catalogue: Catalogue, current_folder: CurrentFolder = 
         spec = _with_workdir(spec, current_folder(name))
     if spec.delays:
         spec = _with_delays(spec, pool, catalogue)
-    _check_size(spec)
+    size = _checked_size(spec)
     _check_runnable(spec, name, pool)
-    return Admitted(name, spec, _digest(submitted, name) if submitted.key else None)
+    return Admitted(name, spec, _digest(submitted, name) if submitted.key else None, size)
 
 
 def _pool_name(spec: JobSpec, catalogue: Catalogue) -> str:
@@ -68,10 +70,11 @@ def _with_delays(spec: JobSpec, pool: Pool, catalogue: Catalogue) -> JobSpec:
     return spec.model_copy(update={"timeout": spec.delays.get("timeout", spec.timeout)})
 
 
-def _check_size(spec: JobSpec) -> None:
+def _checked_size(spec: JobSpec) -> int:
     size = len(spec.__pydantic_serializer__.to_json(spec, exclude_unset=True))
     if size > MAX_JOB_BYTES:
         raise InvalidJob(f"the job takes {size} bytes and the limit is 256 KiB; pass large data in a file")
+    return size
 
 
 def _check_runnable(spec: JobSpec, name: str, pool: Pool) -> None:

@@ -28,6 +28,8 @@ class Blank(str):
 
 
 def as_text(value: object) -> str:
+    if type(value) is str and value.isascii() and "\0" not in value:
+        return value
     if isinstance(value, PathLike):
         value = fspath(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float):

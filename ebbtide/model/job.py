@@ -13,7 +13,7 @@ MAX_BATCH = 1_000_000
 TOO_MANY = "a batch holds at most a million jobs; split it"
 
 
-def _command(value: object) -> str | list[str]:
+def as_command(value: object) -> str | list[str]:
     command: str | list[str]
     if isinstance(value, str):
         command = as_text(value)
@@ -71,7 +71,7 @@ class JobSettings(Section):
 
 
 class JobSpec(JobSettings):
-    command: Annotated[str | list[str], PlainValidator(_command, json_schema_input_type=str | list[str])]
+    command: Annotated[str | list[str], PlainValidator(as_command, json_schema_input_type=str | list[str])]
     name: Text | None = None
     pool: Text | None = None
     key: Annotated[Text, Field(min_length=1)] | None = None

@@ -32,7 +32,7 @@ class Chunk(BaseModel):
     #: Counted over both streams.
     offset: Whole
     stream: Literal[1, 2]
-    data: Base64Bytes
+    data: Annotated[Base64Bytes, Field(exclude=True)]
 
 
 class Result(BaseModel):
@@ -62,8 +62,5 @@ class Sync(BaseModel):
     leaving: Note | None = None
     #: The provider has said that it will take the machine back.
     reclaim_notice: bool = False
-
-
-class Watch(BaseModel):
-    instance: Id
-    wait: Annotated[float, Field(ge=0, le=60)]
+    #: The gateway holds the request for up to this many seconds, until the store has news for the agent.
+    wait: Annotated[float, Field(ge=0, le=60)] = 0

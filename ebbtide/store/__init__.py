@@ -37,7 +37,7 @@ class Store:
         self.callbacks = Callbacks(connection)
         self.sim = SimLedger(connection)
         self.limits = Limits(connection)
-        self.agents = Agents(connection)
+        self.agents = Agents(lambda *args, **kwargs: connection.run(*args, **kwargs))
         self.metrics = Metrics(connection)
         self.single_use = SingleUse(connection)
 

@@ -106,6 +106,11 @@ class Catalogues:
         """For use before any worker has: it never replaces what a live worker published."""
         self._connection.run("publish", catalogue=for_scripts(catalogue), replace_unused=replace_unused)
 
+    @property
+    def last_read(self) -> tuple[str, Catalogue] | None:
+        """With its fingerprint. It may be outdated."""
+        return self._known
+
     def read(self) -> Catalogue:
         catalogue, _ = self._read(None)
         if catalogue is None:

@@ -5,11 +5,11 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from types import ModuleType
 from typing import Any, cast
 
 import redis
 from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from ebbtide.errors import Unavailable, Unreachable
 from ebbtide.model.redis_url import parse_redis_url
@@ -20,7 +20,7 @@ TIMEOUT = 5
 
 FULL = "Redis is full, so nothing more was queued. Raise its maxmemory, or lower `retention` or `logs.max_total`."
 
-_encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
+encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
 
 
 def present(**fields: Any) -> dict[str, Any]:
@@ -32,19 +32,19 @@ def moment(millis: int) -> datetime:
     return datetime.fromtimestamp(millis / 1000, UTC)
 
 
-def connect(url: str) -> redis.Redis:
-    """The library's retries are off: each caller knows best whether, and for how long, to try again."""
+def connect(url: str, library: ModuleType = redis) -> Any:
+    """`library` can be `redis.asyncio`. Its retries are off: each caller knows best whether to try again."""
     address = parse_redis_url(url)
     options: dict[str, Any] = {"protocol": 2, "socket_timeout": TIMEOUT, "socket_connect_timeout": 3}
-    options |= {"retry": Retry(NoBackoff(), 0), "max_connections": 10_000}
+    options |= {"retry": library.retry.Retry(NoBackoff(), 0), "max_connections": 10_000}
     options |= {"ssl": True, **address.tls} if address.tls else {}
     server: dict[str, Any] = {**options, **address.login, "db": address.db}
     if address.master:
-        sentinels = redis.Sentinel(address.hosts, sentinel_kwargs=options | address.sentinel_login, **server)
-        return cast(redis.Redis, sentinels.master_for(address.master))
+        sentinels = library.Sentinel(address.hosts, sentinel_kwargs=options | address.sentinel_login, **server)
+        return sentinels.master_for(address.master)
     if address.socket:
-        return redis.Redis(unix_socket_path=address.socket, **server)
-    return redis.Redis(*address.hosts[0], **server)
+        return library.Redis(unix_socket_path=address.socket, **server)
+    return library.Redis(host=address.hosts[0][0], port=address.hosts[0][1], **server)
 
 
 class Connection:
@@ -59,29 +59,33 @@ class Connection:
         self.tell: Callable[[dict[str, str]], None] | None = None
         self.rng = rng or random.SystemRandom()
         self._clock = clock
-        self.redis = connect(url)
-        self._url = url
+        self.redis: redis.Redis = connect(url)
+        self.url = url
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process connects anew."""
-        return Connection, (self._url, self.deployment)
+        return Connection, (self.url, self.deployment)
 
     def key(self, *parts: str) -> str:
         return ":".join(("ebbtide", self.deployment, *parts))
 
     def run(self, name: str, /, *blobs: str | bytes, **arguments: Any) -> Any:
         """Runs `lua/NAME.lua`. It reads `arguments` as `args`, and `blobs` as ARGV[3] onwards."""
+        command, client = self.command(name, blobs, arguments), cast(Any, self.redis)
+        with self.translated():
+            try:
+                return self.value_of(client.execute_command(*command))
+            except redis.exceptions.NoScriptError:
+                self.redis.script_load(script(name).source)
+                return self.value_of(client.execute_command(*command))
+
+    def command(self, name: str, blobs: tuple[str | bytes, ...], arguments: dict[str, Any]) -> tuple[str | bytes, ...]:
         arguments = present(**arguments, seed=self.rng.randbytes(20).hex(), tell=self.tell and True)
         if self._clock:
             arguments["now"] = round(self._clock() * 1000)
-        source, sha = script(name)
-        argv = (self.deployment, _encode(arguments).encode(errors="replace"), *blobs)
-        with self.translated():
-            try:
-                reply = self.redis.evalsha(sha, 0, *argv)
-            except redis.exceptions.NoScriptError:
-                self.redis.script_load(source)
-                reply = self.redis.evalsha(sha, 0, *argv)
+        return "EVALSHA", script(name).sha, "0", self.deployment, encode(arguments).encode(errors="replace"), *blobs
+
+    def value_of(self, reply: Any) -> Any:
         if not isinstance(reply, bytes):
             return reply
         value, transitions = json.loads(reply)
@@ -93,6 +97,13 @@ class Connection:
     def now(self) -> int:
         """The store's time, in milliseconds."""
         return int(self.run("read_clock"))
+
+    def check_format(self, stored: int) -> None:
+        if stored > FORMAT:
+            raise Unavailable(
+                f"Redis at {self.address} holds deployment {self.deployment!r} in format {stored}, and this "
+                f"release reads up to {FORMAT}. Nothing was changed. Upgrade Ebbtide."
+            ) from None
 
     def close(self) -> None:
         self.redis.close()
@@ -117,10 +128,7 @@ class Connection:
                     "Use a single Redis, with Sentinel if it must fail over."
                 ) from None
             if text.startswith("NEWER "):
-                raise Unavailable(
-                    f"{where} holds deployment {self.deployment!r} in format {text.split()[1]}, and this "
-                    f"release reads up to {FORMAT}. Nothing was changed. Upgrade Ebbtide."
-                ) from None
+                self.check_format(int(text.split()[1]))
             if "unexpected symbol near '#'" in text:
                 raise Unavailable(f"{where} is too old. Use Redis 7 or later, or Valkey.") from None
             raise Unavailable(f"{where} answered: {text}") from error

@@ -5,18 +5,18 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from ebbtide.errors import InvalidJob, KeyConflict, Unavailable
-from ebbtide.model.admission import Admitted
 from ebbtide.model.records import JobRecord
 from ebbtide.model.resources import Shape
 from ebbtide.model.selection import Selection
 from ebbtide.model.status import Status
-from ebbtide.model.units import NEVER, format_duration, quoted, to_millis
-from ebbtide.store.connection import FULL, Connection, moment, present
+from ebbtide.model.units import format_duration, quoted
+from ebbtide.store.connection import FULL, Connection, moment
 from ebbtide.store.details import Details, not_found, only_match, read_details
 from ebbtide.store.pools import Pools
+from ebbtide.store.submissions import Submission
 
 T = TypeVar("T")
 
@@ -31,50 +31,15 @@ def chunks(items: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
         yield chunk
 
 
+class Outdated(Exception):
+    """The catalogue has changed since the jobs were checked."""
+
+
 def key_conflict(key: str, holder: str, index: int) -> KeyConflict:
     problem = f"{quoted(key)} belongs to {holder}, which has different fields; use a new key, or the same fields"
     error = KeyConflict(problem, ["key"])
     error.index = index
     return error
-
-
-class Submission:
-    """A job in the form in which it is sent. Its id is fixed, so sending it twice queues it once."""
-
-    __slots__ = ("digest", "id", "key", "record", "spec")
-
-    def __init__(self, id_: str, job: Admitted) -> None:
-        spec = job.spec
-        timeout = None if spec.timeout == NEVER else spec.timeout
-        delays = {**spec.delays, "timeout": timeout} if timeout else spec.delays
-        self.id, self.key, self.digest = id_, spec.key, job.digest
-        self.spec = json.dumps(
-            present(
-                command=spec.command,
-                env=spec.env or None,
-                secrets=spec.secrets or None,
-                workdir=spec.workdir,
-                timeout=timeout,
-                image=spec.image,
-                entrypoint=spec.entrypoint,
-            ),
-            separators=(",", ":"),
-            ensure_ascii=False,
-        )
-        self.record = present(
-            id=id_,
-            pool=job.pool,
-            shape=spec.shape.key,
-            priority=spec.priority,
-            retries=spec.retries,
-            max_interruptions=spec.max_interruptions,
-            name=spec.name,
-            labels=spec.labels or None,
-            key=spec.key,
-            digest=job.digest,
-            on_done=spec.on_done and spec.on_done.model_dump(exclude_none=True),
-            delays={stage: to_millis(delay) for stage, delay in delays.items()} or None,
-        )
 
 
 def _why_queued(raw: dict[str, Any], status: Status, now: int) -> tuple[str, str]:
@@ -117,12 +82,16 @@ class Jobs:
         self._connection = connection
         self._pools = pools
 
-    def prepare(self, job: Admitted) -> Submission:
-        return Submission(self._connection.rng.randbytes(8).hex(), job)
+    def new_id(self) -> str:
+        return self._connection.rng.randbytes(8).hex()
 
-    def submit(self, jobs: Sequence[Submission]) -> list[str]:
-        """Queues up to CHUNK jobs, all or none, and returns their ids."""
-        reply = self._connection.run("submit", *(job.spec for job in jobs), jobs=[job.record for job in jobs])
+    def submit(self, jobs: Sequence[Submission], fingerprint: str | None = None) -> list[str]:
+        """Queues up to CHUNK jobs, all or none, and returns their ids. `fingerprint` is that of their catalogue."""
+        records = f"[{','.join(job.record for job in jobs)}]"
+        specs = "\n".join(job.spec for job in jobs)
+        reply = self._connection.run("submit", records, specs, fingerprint=fingerprint)
+        if "outdated" in reply:
+            raise Outdated
         if "evicting" in reply:
             raise Unavailable(
                 f"Redis may evict jobs, because its maxmemory-policy is {reply['evicting']}. Set it to noeviction."
@@ -154,11 +123,16 @@ class Jobs:
         return self._explained(raw for chunk in chunks(ids) for raw in self._read(ids=chunk))
 
     def finished_among(self, ids: Iterable[str]) -> Iterator[JobRecord]:
-        for chunk in chunks(ids):
-            raws = self._read(ids=chunk)
-            for missing in set(chunk) - {raw["id"] for raw in raws}:
-                raise not_found("job", missing)
-            yield from self._explained(raw for raw in raws if "finished_at" in raw)
+        """With no script, since waiting clients call it for every job."""
+        prefix = self._connection.key("job", "")
+        for chunk in chunks(ids, 1000):
+            with self._connection.translated():
+                texts: Any = self._connection.redis.mget([prefix + id_ for id_ in chunk])
+            for id_, text in zip(chunk, texts, strict=True):
+                if text is None:
+                    raise not_found("job", id_)
+                if b'"finished_at"' in text and "finished_at" in (raw := json.loads(text)):
+                    yield job_record(raw, raw["reason"], raw["message"])
 
     def find(self, *, finished_too: bool, pool: str | None = None) -> Iterator[JobRecord]:
         """Oldest first."""
@@ -201,7 +175,9 @@ class Jobs:
     def finished_count(self) -> int:
         """How many jobs have ever finished: the place from which `finished_after` reads on."""
         with self._connection.translated():
-            return int(cast(bytes, self._connection.redis.hget(self._connection.key("meta"), "finished")) or 0)
+            meta: Any = self._connection.redis.hmget(self._connection.key("meta"), ["format", "finished"])
+        self._connection.check_format(int(meta[0] or 0))
+        return int(meta[1] or 0)
 
     def finished_after(self, count: int, wait: float) -> dict[int, str]:
         """The ids of the next jobs to finish, by their number. Only the last few thousand are kept."""

@@ -19,6 +19,9 @@ FORMAT = 1
 
 _FOLDER = Path(__file__).with_name("lua")
 
+#: Those of `actions` are left alone, since they are called by a name that is known only then.
+_FUNCTION = re.compile(r"^(?:local )?function ([A-Z]\w+\.\w+|\w+)\(.*?^end$", re.MULTILINE | re.DOTALL)
+
 _FRAME = """#!lua flags=no-cluster{flags}
 local FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES = {constants}
 {library}
@@ -47,6 +50,18 @@ def _lua(value: object) -> str:
     return "true" if value is True else repr(value)
 
 
+def _without_unused(library: str, rest: str) -> str:
+    """Redis builds every function of a script anew on each call, so those that it cannot reach are left out."""
+    functions = {match[1]: match[0] for match in _FUNCTION.finditer(library)}
+    used: set[str] = set()
+    texts = [rest, _FUNCTION.sub("", library)]
+    for text in texts:
+        names = (functions.keys() & re.findall(r"[A-Z]\w+\.\w+|\w+", text)) - used
+        used |= names
+        texts += (functions[name] for name in names)
+    return _FUNCTION.sub(lambda match: match[0] if match[1] in used else "", library)
+
+
 @cache
 def script(name: str) -> Script:
     body = (_FOLDER / f"{name}.lua").read_text()
@@ -59,7 +74,7 @@ def script(name: str) -> Script:
     source = _FRAME.format(
         flags=flags and f",{flags}",
         constants=", ".join(map(_lua, (FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES))),
-        library="\n".join(file.read_text() for file in files),
+        library=_without_unused("\n".join(file.read_text() for file in files), _FRAME + body),
         writes="false" if readonly else "true",
         body=body,
     )

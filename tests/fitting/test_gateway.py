@@ -86,7 +86,7 @@ def test_every_route_but_two_needs_the_token(served):
     paths = served.api.get("/openapi.json").json()["paths"]
     routes = [(method, path) for path, methods in paths.items() for method in methods]
     routes += [("get", "/"), ("get", "/openapi.json"), ("post", "/login"), ("get", "/agent/v1/sync")]
-    routes += [("post", f"/agent/v1/{name}") for name in ("join", "sync", "watch")]
+    routes += [("post", f"/agent/v1/{name}") for name in ("join", "sync")]
     token = served.cli("token").stdout.strip()
     with served.http(headers={}) as anyone:
         assert {anyone.request(*route).status_code for route in routes} == {401}

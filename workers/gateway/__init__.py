@@ -1,19 +1,19 @@
 """The HTTP server for agents, applications and the status page. It keeps no state, so any number can run."""
 
 import asyncio
-import socket
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import resource
+from contextlib import suppress
+from types import FrameType
 
 import uvicorn
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Mount, Route
+from starlette.types import Receive, Scope, Send
 
 from ebbtide.errors import ConfigError
 from ebbtide.files.config_file import Loaded
 from ebbtide.store import Store
+from ebbtide.store.pipeline import Pipeline
 from ebbtide.workers.gateway.access import Guard
 from ebbtide.workers.gateway.agent_routes import AgentRoutes
 from ebbtide.workers.gateway.api import Api
@@ -27,42 +27,67 @@ async def _healthz(request: Request) -> Response:
     return JSONResponse({"ok": True})
 
 
+class _Gateway(uvicorn.Server):
+    def __init__(self, loaded: Loaded, store: Store) -> None:
+        config, tls = loaded.config, loaded.config.gateway.tls
+        self._pipeline, self._nudges, self._hearing = (
+            Pipeline(store.connection),
+            Nudges(),
+            Hearing(store, config.gateway),
+        )
+        self._open_routes = AgentRoutes(config, self._pipeline, self._nudges).routes
+        self._open_routes |= {("GET", "/healthz"): _healthz, ("HEAD", "/healthz"): _healthz}
+        self._guarded = Guard(Api(store).app, loaded.token, config.deployment)
+        self._exit = asyncio.Event()
+        settings = uvicorn.Config(
+            self._answer,
+            interface="asgi3",
+            lifespan="off",
+            access_log=False,
+            log_config=None,
+            server_header=False,
+            proxy_headers=False,
+            ws="none",
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+            ssl_certfile=tls.cert,
+            ssl_keyfile=tls.key,
+        )
+        try:
+            settings.load()
+        except OSError as error:
+            problem = f"cannot use {tls.cert} with {tls.key} ({error}); name a PEM certificate and its key"
+            raise ConfigError(problem, ["gateway", "tls"]) from None
+        super().__init__(settings)
+
+    async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Agents' requests pass no router or middleware, since every job makes one."""
+        endpoint = self._open_routes.get((scope["method"], scope["path"]))
+        try:
+            app = await endpoint(Request(scope, receive)) if endpoint else self._guarded
+            await app(scope, receive, send)
+        except HttpError as error:
+            await error.response()(scope, receive, send)
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own would wake ten times a second."""
+        tasks = [asyncio.create_task(each) for each in (self._nudges.relay(self._pipeline), self._hearing.run())]
+        await asyncio.wait([*tasks, asyncio.create_task(self._exit.wait())], return_when=asyncio.FIRST_COMPLETED)
+        for task in tasks:
+            # A gateway that has lost either must not go on looking alive.
+            task.result() if task.done() else task.cancel()
+        self._hearing.stop()
+        # Otherwise each waiting agent would hold up the exit.
+        self._nudges.wake(None)
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        super().handle_exit(sig, frame)
+        asyncio.get_running_loop().call_soon_threadsafe(self._exit.set)
+
+
 def serve(loaded: Loaded, store: Store) -> None:
-    config, tls = loaded.config, loaded.config.gateway.tls
-    listener = bind(config.gateway.listen, "gateway.listen")
-    nudges, hearing = Nudges(store), Hearing(store, config.gateway)
-
-    @asynccontextmanager
-    async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        nudges.start()
-        beat = asyncio.create_task(hearing.run())
-        yield
-        beat.cancel()
-        hearing.stop()
-
-    class Server(uvicorn.Server):
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            # Otherwise each waiting agent would hold up the exit.
-            nudges.wake(None)
-            await super().shutdown(sockets)
-
-    guarded = Mount("", Guard(Api(store).app, loaded.token, config.deployment))
-    routes = [*AgentRoutes(config, store, nudges).routes, Route("/healthz", _healthz), guarded]
-    settings = uvicorn.Config(
-        Starlette(routes=routes, lifespan=lifespan, exception_handlers={HttpError: HttpError.handle}),
-        access_log=False,
-        log_config=None,
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_keep_alive=75,
-        timeout_graceful_shutdown=3,
-        ssl_certfile=tls.cert,
-        ssl_keyfile=tls.key,
-    )
-    try:
-        settings.load()
-    except OSError as error:
-        problem = f"cannot use {tls.cert} with {tls.key} ({error}); name a PEM certificate and its key"
-        raise ConfigError(problem, ["gateway", "tls"]) from None
-    Server(settings).run([listener])
+    # Each agent holds up to two connections, and a shell's default allows about a thousand.
+    with suppress(ValueError, OSError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    _Gateway(loaded, store).run([bind(loaded.config.gateway.listen, "gateway.listen")])

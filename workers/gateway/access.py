@@ -26,8 +26,6 @@ class Guard:
         self._cookie = f"ebbtide-{deployment}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            return
         request = Request(scope, receive)
         app = self._app
         if request.method == "POST" and scope["path"] == "/login":

@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from ebbtide.client.following import read_log
-from ebbtide.client.submitting import prepare, send
+from ebbtide.client.submitting import submit_one
 from ebbtide.errors import BadInput, EbbtideError, KeyConflict, NotFound
 from ebbtide.model.fields import Section
 from ebbtide.model.records import Record
@@ -94,9 +94,8 @@ class Api:
             raise
         except (ValueError, RecursionError) as error:
             raise HttpError(400, f'the body is not JSON ({error}); send a job, like {{"command": "date"}}') from None
-        submissions = prepare(self._store, [fields])
-        [[id_]] = send(self._store, submissions)
-        return JSONResponse(self._store.jobs.get(id_).as_json(), 201 if id_ == submissions[0].id else 200)
+        id_, is_new = submit_one(self._store, fields)
+        return JSONResponse(self._store.jobs.get(id_).as_json(), 201 if is_new else 200)
 
     def _list_jobs(self, query: JobsQuery) -> Response:
         selection = Selection(parse_pairs(query.label, "label"), parse_states(query.state, JOB_STATES), query.pool)

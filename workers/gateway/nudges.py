@@ -1,45 +1,39 @@
 """Passes the store's nudges to the agents that wait on this gateway."""
 
 import asyncio
-import threading
-import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
-from ebbtide.errors import Unavailable
-from ebbtide.store import Store
+from ebbtide.store.pipeline import Pipeline
+
+
+def settle(future: "asyncio.Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 class Nudges:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._waiting: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+    def __init__(self) -> None:
+        self._waiting: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
 
-    def start(self) -> None:
-        threading.Thread(target=self._relay, args=[asyncio.get_running_loop()], daemon=True).start()
-
-    def _relay(self, loop: asyncio.AbstractEventLoop) -> None:
-        while not loop.is_closed():
-            # RuntimeError: the loop has just closed.
-            with suppress(Unavailable, RuntimeError):
-                for instance in self._store.agents.nudges():
-                    loop.call_soon_threadsafe(self.wake, instance)
-            time.sleep(0.2)
+    async def relay(self, pipeline: Pipeline) -> None:
+        async for instance in pipeline.nudges():
+            self.wake(instance)
 
     def wake(self, instance: str | None) -> None:
         """None wakes every agent."""
-        for events in self._waiting.values() if instance is None else [self._waiting.get(instance, set())]:
-            for event in events:
-                event.set()
+        for futures in self._waiting.values() if instance is None else [self._waiting.get(instance, set())]:
+            for future in futures:
+                settle(future)
 
     @contextmanager
-    def expecting(self, instance: str) -> Iterator[asyncio.Event]:
-        event = asyncio.Event()
-        self._waiting[instance].add(event)
+    def expecting(self, instance: str) -> Iterator["asyncio.Future[None]"]:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting[instance].add(future)
         try:
-            yield event
+            yield future
         finally:
-            self._waiting[instance].remove(event)
+            self._waiting[instance].remove(future)
             if not self._waiting[instance]:
                 del self._waiting[instance]

@@ -5,7 +5,7 @@ local instance = Instance.get(args.instance)
 if not instance or instance.secret ~= args.secret then return nil end
 if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
 -- A request that timed out can arrive after its successor, and would seem to lack the newer attempts.
-if args.seq <= instance.seq then return {} end
+if args.seq <= instance.seq then return { start = {}, stop = {} } end
 instance.seq = args.seq
 if next(instance.attempts) then Instance.save(instance) end
 

@@ -2,7 +2,7 @@
 local PREFIX = 'ebbtide:' .. ARGV[1] .. ':'
 local args = cjson.decode(ARGV[2])
 local call = redis.call
-local NEVER = -1
+local NEVER, NONE = -1, {}
 -- Transitions for the caller's log.
 local told = {}
 
@@ -12,8 +12,22 @@ if not now then
   now = time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
-local function key(...)
-  return PREFIX .. table.concat({ ... }, ':')
+local function key(first, second, third)
+  if third then return PREFIX .. first .. ':' .. second .. ':' .. third end
+  return second and PREFIX .. first .. ':' .. second or PREFIX .. first
+end
+
+-- Lua can pass only so many arguments at once. `pairs_` is flat, and its length is even.
+local function call_in_batches(pairs_, command, name)
+  for first = 1, #pairs_, 1000 do
+    local last = math.min(first + 999, #pairs_)
+    if name then call(command, name, unpack(pairs_, first, last)) else call(command, unpack(pairs_, first, last)) end
+  end
+end
+
+-- Redis would format the number as a float, which takes several times as long.
+local function whole(number)
+  return string.format('%d', number)
 end
 
 local function hash(name)
@@ -71,10 +85,12 @@ function Record.delete(name)
 end
 
 function Record.flush()
+  local writes = {}
   for name in pairs(Record.changed) do
     local record = Record.loaded[name]
-    if record then call('SET', name, cjson.encode(record)) else call('DEL', name) end
+    if record then writes[#writes + 1], writes[#writes + 2] = name, cjson.encode(record) else call('DEL', name) end
   end
+  call_in_batches(writes, 'MSET')
 end
 
 local function settings()

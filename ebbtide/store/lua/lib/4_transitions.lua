@@ -46,14 +46,15 @@ local function start_timer(kind, record, stage)
 end
 
 -- A stay lasts while the record moves among a stage's states. Ends the stays that are over, and begins new ones.
-local function move_timers(kind, record, from)
-  for name in pairs(record.timers or {}) do
+function Timer.move(kind, record, from)
+  for name in pairs(record.timers or NONE) do
     if not Timer.stage(kind, record, name) then Timer.remove(kind, record, name) end
   end
-  local groups, drawn = {}, {}
+  local groups, drawn
   for _, stage in ipairs(Pool.rules(record.pool).stages) do
-    if matches(stage, kind, record) and not (from and stage.states[from]) then
+    if stage.states[record.state] and not (from and stage.states[from]) and matches(stage, kind, record) then
       if stage.group then
+        groups, drawn = groups or {}, drawn or {}
         -- Each replaces the choice so far with its share of the weight so far, which draws one by weight.
         groups[stage.group] = (groups[stage.group] or 0) + stage.weight
         if random_share() * groups[stage.group] <= stage.weight then drawn[stage.group] = stage end
@@ -62,14 +63,15 @@ local function move_timers(kind, record, from)
       end
     end
   end
-  for _, stage in pairs(drawn) do start_timer(kind, record, stage) end
+  for _, stage in pairs(drawn or NONE) do start_timer(kind, record, stage) end
 end
 
--- A long timeline keeps its first 20 events and its latest.
+-- A long timeline keeps its first events and its latest. A job's submit is not stored, since its record implies it.
 local function add_event(record, reason, message, at)
   local timeline = key('timeline', record.id)
-  if call('RPUSH', timeline, cjson.encode({ at or now, record.state, reason, message })) > 200 then
-    call('LSET', timeline, 20, '')
+  local implied = record.submitted_at and 1 or 0
+  if call('RPUSH', timeline, cjson.encode({ at or now, record.state, reason, message })) > 200 - implied then
+    call('LSET', timeline, 20 - implied, '')
     call('LREM', timeline, 1, '')
   end
 end
@@ -90,12 +92,12 @@ local function transition(kind, record, state, reason, message, at)
   local from = record.state
   record.state, record.since = state, at or now
   note(kind, record, reason, message, at)
-  move_timers(kind, record, from)
+  Timer.move(kind, record, from)
   if kind == 'job' then
     Metric.add(record.pool, 'jobs:' .. state, 1)
-    if from then Metric.add(record.pool, 'jobs:' .. from, -1) end
+    Metric.add(record.pool, 'jobs:' .. from, -1)
   end
-  if args.tell and not (ROUTINE[state] and from ~= 'booting') and reason ~= 'submitted' then
+  if args.tell and not (ROUTINE[state] and from ~= 'booting') then
     local line = { pool = record.pool, instance = record.instance, state = state, reason = reason, message = message }
     line[kind] = record.id
     table.insert(told, line)

@@ -47,9 +47,14 @@ local function change_queue(job, command, ...)
   if not after then call('HDEL', key('verdicts', job.pool), job.shape) end
 end
 
-function Queue.add(job, arrival)
-  change_queue(job, 'ZADD', 0 - job.priority, entry_of(job))
-  call('ZADD', key('unplanned', job.pool), arrival, job.priority)
+-- Takes jobs of one pool and shape.
+function Queue.add(jobs, arrival)
+  local entries, priorities = {}, {}
+  for index, job in ipairs(jobs) do
+    entries[2 * index - 1], entries[2 * index], priorities[job.priority] = whole(0 - job.priority), entry_of(job), true
+  end
+  change_queue(jobs[1], 'ZADD', unpack(entries))
+  for priority in pairs(priorities) do call('ZADD', key('unplanned', jobs[1].pool), arrival, priority) end
 end
 
 function Queue.remove(job)

@@ -12,7 +12,7 @@ function Job.is_final(job)
 end
 
 function Job.enqueue(job)
-  Queue.add(job, call('HINCRBY', key('meta'), 'seq', 1))
+  Queue.add({ job }, call('HINCRBY', key('meta'), 'seq', 1))
   Agenda.wake('schedule', job.pool)
 end
 

@@ -1,0 +1,108 @@
+"""Makes one sync at a time on a kept connection, and never blocks, so that jobs are minded during an outage."""
+
+from __future__ import annotations
+
+import math
+import os
+import queue
+import selectors
+import socket
+import threading
+import time
+from typing import Any
+
+from .link import TIMEOUT, Link, Reply, parse_reply
+
+#: An idle connection takes this much at once.
+_SMALL = 4096
+
+
+class Caller:
+    def __init__(self, link: Link, selector: selectors.BaseSelector, wake: int) -> None:
+        self._link, self._selector, self._wake = link, selector, wake
+        #: The request that is on its way, and when its answer is overdue.
+        self.request: dict[str, Any] | None = None
+        self.deadline = math.inf
+        self._connection: socket.socket | None = None
+        self._transmitted: queue.SimpleQueue[socket.socket | OSError] = queue.SimpleQueue()
+        self._received = b""
+        self._reply: Reply | None = None
+
+    def send(self, request: dict[str, Any]) -> None:
+        self.request, self._received, self._reply = request, b"", None
+        data = self._link.encode("sync", request)
+        if self._connection and len(data) <= _SMALL:
+            self._expect_reply()
+            try:
+                self._connection.sendall(data)
+            except OSError as error:
+                self._fail(error)
+                os.write(self._wake, b".")
+        else:
+            threading.Thread(target=self._transmit, args=(self._detach(), data), daemon=True).start()
+
+    def _transmit(self, connection: socket.socket | None, data: bytes) -> None:
+        """In a thread, since connecting and large requests block."""
+        try:
+            connection = connection or self._link.connect()
+            connection.settimeout(TIMEOUT)
+            connection.sendall(data)
+            connection.setblocking(False)
+            self._transmitted.put(connection)
+        except OSError as error:
+            if connection:
+                connection.close()
+            self._transmitted.put(error)
+        os.write(self._wake, b".")
+
+    def _expect_reply(self) -> None:
+        assert self.request
+        self.deadline = time.monotonic() + self.request.get("wait", 0) + TIMEOUT
+
+    def read(self, _: int) -> None:
+        """Called when the connection is readable. With no request, that means that it was closed."""
+        assert self._connection
+        try:
+            # More than a TLS record, so that nothing stays behind where the selector cannot see it.
+            part = self._connection.recv(2**16)
+        except self._link.not_yet:
+            return
+        except OSError:
+            part = b""
+        self._received += part
+        if self.request and not self._reply:
+            self._reply = parse_reply(self._received, closed=not part)
+        if not part or not self.request or (self._reply and self._reply.status != 200):
+            self._close()
+
+    def receive(self) -> tuple[dict[str, Any], Reply] | None:
+        if self.request is None:
+            return None
+        if not self._transmitted.empty():
+            outcome = self._transmitted.get()
+            if isinstance(outcome, OSError):
+                self._fail(outcome)
+            else:
+                self._connection = outcome
+                self._selector.register(outcome, selectors.EVENT_READ, self)
+                self._expect_reply()
+        if not self._reply and time.monotonic() > self.deadline:
+            self._fail(TimeoutError())
+        if not self._reply:
+            return None
+        request, self.request, self.deadline = self.request, None, math.inf
+        return request, self._reply
+
+    def _fail(self, error: OSError) -> None:
+        self._reply = Reply.failed(error)
+        self._close()
+
+    def _detach(self) -> socket.socket | None:
+        connection, self._connection = self._connection, None
+        if connection:
+            self._selector.unregister(connection)
+        return connection
+
+    def _close(self) -> None:
+        if connection := self._detach():
+            connection.close()

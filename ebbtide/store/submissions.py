@@ -1,0 +1,54 @@
+"""Jobs in the form in which they are sent to the store."""
+
+from typing import NamedTuple
+
+from ebbtide.model.admission import Admitted
+from ebbtide.model.units import NEVER, to_millis
+from ebbtide.store.connection import encode, present
+
+
+class Submission(NamedTuple):
+    """Its id is fixed, so sending it twice queues it once."""
+
+    id: str
+    pool: str
+    key: str | None
+    digest: str | None
+    #: JSON: what the scripts read, and what only the attempt needs.
+    record: str
+    spec: str
+
+
+class Mould:
+    """Makes jobs that differ only in their id, command and name, encoding the rest once."""
+
+    def __init__(self, job: Admitted) -> None:
+        self._job, spec = job, job.spec
+        timeout = None if spec.timeout == NEVER else spec.timeout
+        delays = {**spec.delays, "timeout": timeout} if timeout else spec.delays
+        record = present(
+            pool=job.pool,
+            shape=spec.shape.key,
+            priority=spec.priority,
+            retries=spec.retries,
+            max_interruptions=spec.max_interruptions,
+            labels=spec.labels or None,
+            key=spec.key,
+            digest=job.digest,
+            on_done=spec.on_done and spec.on_done.model_dump(exclude_none=True),
+            delays={stage: to_millis(delay) for stage, delay in delays.items()} or None,
+        )
+        rest = present(
+            env=spec.env or None,
+            secrets=spec.secrets or None,
+            workdir=spec.workdir,
+            timeout=timeout,
+            image=spec.image,
+            entrypoint=spec.entrypoint,
+        )
+        self._record_end, self._spec_end = encode(record)[1:], f",{encode(rest)[1:]}" if rest else "}"
+
+    def make(self, id_: str, command: str | list[str], name: str | None) -> Submission:
+        job, named = self._job, "" if name is None else f'"name":{encode(name)},'
+        record, spec = f'{{"id":"{id_}",{named}{self._record_end}', f'{{"command":{encode(command)}{self._spec_end}'
+        return Submission(id_, job.pool, job.spec.key, job.digest, record, spec)

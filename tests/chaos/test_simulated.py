@@ -1,0 +1,106 @@
+"""A short campaign, and bugs that the checker must catch."""
+
+import hashlib
+import logging
+from functools import cache
+
+import pytest
+
+from ebbtide.control import reconcile, teardown
+from ebbtide.control.listing import ListingFailed, list_pool
+from ebbtide.providers.base import Teardown
+from ebbtide.store import connection
+from ebbtide.store.scripts import Script, script
+from ebbtide.store.sweeps import Listing, Sweeps
+from tests.chaos.checker import Violation
+from tests.chaos.ledger import FlakyProvider
+from tests.chaos.simulated import run_world
+
+
+@pytest.fixture(autouse=True)
+def _quiet():
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_guarantees_hold(shared_redis, seed):
+    world = run_world(shared_redis.url, seed)
+    assert world.struck["crash"] and world.struck["lost provider reply"]
+
+
+def test_a_seed_replays_its_run(shared_redis):
+    assert len({run_world(shared_redis.url, 100).trace.digest() for _ in range(2)}) == 1
+
+
+def in_lua(right, wrong):
+    @cache
+    def planted(name):
+        source = script(name).source.replace(right, wrong)
+        return Script(source, hashlib.sha1(source.encode()).hexdigest())
+
+    return connection, "script", planted
+
+
+def empty_if_failed(runtime, context):
+    began = runtime.store.connection.now()
+    try:
+        return list_pool(runtime, context)
+    except ListingFailed:
+        return Listing(context.name, FlakyProvider.place, began, [])
+
+
+def new_token(provider, request):
+    return provider.launch({**request, "key": str(provider.world.now)})
+
+
+def gone_at_once(provider, leaving, owner, terminate=teardown._terminate):
+    return dict.fromkeys(terminate(provider, leaving, owner), Teardown.GONE)
+
+
+def reap_strays(*arguments, reap=Sweeps.reap, **options):
+    return reap(*arguments, **options | {"strays_too": True, "by_operator": True})
+
+
+BUGS = {
+    "a failed job passes for succeeded": (
+        1,
+        in_lua("report.kind == 'exited' and report.exit_code == 0", "report.kind == 'exited'"),
+    ),
+    "a rerun does not wait for the last attempt": (
+        2,
+        in_lua("job.state == 'queued' and not job.attempt and", "job.state == 'queued' and"),
+    ),
+    "pending capacity is not counted": (
+        3,
+        in_lua("not (instance.ending and instance.state == 'terminating') and {", "instance.state ~= 'booting' and {"),
+    ),
+    "a counter misses a transition": (
+        3,
+        in_lua(
+            "if amount ~= 0 then call('HINCRBY', key('counters'", "if amount > 0 then call('HINCRBY', key('counters'"
+        ),
+    ),
+    "a replay gets a new token": (4, (FlakyProvider, "replay", new_token)),
+    "an accepted teardown passes for done": (5, (teardown, "_terminate", gone_at_once)),
+    "a failed listing passes for an empty one": (6, (reconcile, "list_pool", empty_if_failed)),
+    "silence counts while no gateway listens": (6, in_lua("gap > 0 and gap <= MAX_GAP", "gap > 0 and gap < 1e9")),
+    "strays are reaped": (7, (Sweeps, "reap", reap_strays)),
+    "a lost message is never sent again": (
+        8,
+        in_lua("if age >= 60000 or age < 0 or (age >= 2000", "if age == now or (task ~= 'callbacks' and age >= 2000"),
+    ),
+    "instances do not learn their job's timeout": (9, in_lua("spec = call('GET', key('spec', job.id))", "spec = '{}'")),
+}
+
+
+@pytest.mark.parametrize("bug", BUGS)
+def test_the_checker_catches(shared_redis, monkeypatch, bug):
+    guarantee, change = BUGS[bug]
+    monkeypatch.setattr(*change)
+    with pytest.raises(Violation) as caught:
+        for seed in range(8):
+            run_world(shared_redis.url, seed)
+    assert caught.value.guarantee == guarantee
+    assert "--seed" in caught.value.__notes__[0]

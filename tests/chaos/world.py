@@ -1,0 +1,196 @@
+"""One seeded run of the real planner, control steps and scripts, in virtual time, under every kind of fault."""
+
+import hashlib
+import random
+from collections import Counter
+from contextlib import suppress
+
+from greenlet import getcurrent
+
+from ebbtide.client.submitting import prepare
+from ebbtide.control.runtime import Runtime
+from ebbtide.errors import ConfigError, InvalidJob, Unreachable
+from ebbtide.model.config import Config
+from ebbtide.model.launch import Owner
+from ebbtide.model.resources import Shape
+from ebbtide.store import Store
+from ebbtide.store.connection import Connection
+from tests.chaos.agent import Agent
+from tests.chaos.checker import Checker
+from tests.chaos.ledger import FlakyProvider, Ledger
+from tests.chaos.workers import Step, Workers
+from tests.support.strategies import TYPES
+
+#: These change neither a record nor a counter.
+_HARMLESS = ("read_", "woken", "wake", "listen", "take", "defer", "count_call", "report", "snapshot", "end_callback")
+#: Once the faults stop, this long must be enough to finish everything.
+_PATIENCE = 4 * 3600
+
+
+def _pool(rng):
+    pool = {"provider": "cloud", "max_instances": rng.randint(3, 10), "boot_timeout": "1m"}
+    pool |= {"max_cpu": rng.randint(6, 20)} if rng.random() < 0.4 else {}
+    if rng.random() < 0.2:
+        return pool | {"provider": "kubernetes", "kubernetes": {"image": "any"}}
+    pool |= {"instance_types": rng.sample(TYPES, rng.randint(1, 4)), "idle_timeout": rng.choice(["0s", "5s", "1m"])}
+    pool |= {"max_jobs_per_instance": rng.randint(1, 20)} if rng.random() < 0.3 else {}
+    return pool | {"lost_after": "40s", "abandon_after": "10m", "min_idle": rng.choice([0, 0, 1])}
+
+
+class _Watched(Connection):
+    def run(self, name, /, *blobs, **arguments):
+        world, step = self.world, getcurrent()
+        world.pause()
+        reply = super().run(name, *blobs, **arguments)
+        world.trace.update(f"{name}{reply}".encode())
+        world.checks += 1
+        if name == "snapshot":
+            step.queued = sum(queue["length"] for queue in reply["queues"].values())
+        if not name.startswith(_HARMLESS):
+            world.checker.check(store_changed=True, queued=step.queued if name == "apply_plan" else None)
+        if isinstance(step, Step) and world.strikes("lost store reply", 0.005):
+            raise Unreachable("lost")
+        return reply
+
+
+class World:
+    def __init__(self, url, seed):
+        self.now, self.rng = 1_800_000_000.0, random.Random(seed)
+        self.struck, self.trace, self.checks = Counter(), hashlib.sha256(), 0
+        self._intensity, self._outages = self.rng.choice([0.3, 1, 1, 2]), {}
+        #: Seconds for which a gateway has listened, and agents' requests that are still on their way.
+        self.listened, self.late = 0, []
+        connection = _Watched(url, "test", clock=lambda: self.now, rng=self.rng)
+        connection.world, self.redis, self.store = self, connection.redis, Store(connection)
+        self.redis.flushall()
+        self.ledger, self.checker, self.workers = Ledger(self), Checker(self), Workers(self)
+        self.pause, connection.tell = self.workers.pause, self.checker.tell
+        self.agents, self.accepted, self.foreign, self.owner = {}, [], [], None
+        config = Config.parse({"pools": {"default": _pool(self.rng)}, "sweeps": {"orphan_grace": "30s"}}, ConfigError)
+        self.pool = config.pools["default"]
+        self.store.catalogue.publish(config, replace_unused=True)
+        self.owner = self.store.catalogue.context("default").owner
+        for owner in (Owner("test", "another-store"), Owner("test2", self.owner.store_id)):
+            self.foreign.append(self.ledger.add(owner, "default", "la-foreign", Shape(1000), {}))
+        self.runtime = Runtime(
+            self.store, "host", build=lambda pool, site: FlakyProvider(pool, site, self), send=self._send
+        )
+
+    def strikes(self, fault, chance):
+        if struck := self.rng.random() < chance * self._intensity:
+            self.struck[fault] += 1
+        return struck
+
+    def outage(self, of):
+        return self._outages.get(of, 0) > self.now
+
+    def draw_run(self):
+        """How long a process takes, and its exit code."""
+        return self.rng.choice([0, 0.5, 2, 2, 5, 5, 20, 90][: 7 + (self.rng.random() < 0.2)]), int(
+            self.rng.random() < 0.1
+        )
+
+    def launched(self, machine, assignment):
+        if assignment:
+            self.checker.ordered(assignment)
+            self.ledger.start(machine, "only", assignment["job"], self.now + self.rng.uniform(0, 3))
+        else:
+            self.agents[machine.id] = Agent(self, machine)
+
+    def _send(self, callback):
+        self.pause()
+        if self.strikes("broker down", 0.05):
+            raise ConnectionError
+        self.checker.told.add(callback.kwargs["job"]["id"])
+
+    def run(self, jobs):
+        while len(self.accepted) < jobs:
+            if self.rng.random() < 0.2 and len(self.accepted) - len(self.checker.finals) < 60:
+                self._submit(min(self.rng.choice([1, 1, 3, 10, 30]), jobs - len(self.accepted)))
+            self._misbehave()
+            self._pass_time()
+        for _ in range(20):
+            self._misbehave()
+            self._pass_time()
+        self._intensity, self._outages, self.ledger.quota = 0, {}, None
+        self.store.pools.override("default", {"min_idle": 0})
+        deadline = self.now + _PATIENCE
+        while self.now < deadline and (self.checker.records or len(self.checker.told) < jobs):
+            self._pass_time()
+        self.checker.check_end(self.accepted)
+
+    def _submit(self, count):
+        rng = self.rng
+        fields = {
+            "cpu": rng.choice([0.5, 1, 1, 1, 2, 4]),
+            "memory": rng.choice([0, 0, "3Gi"]),
+            "gpus": rng.choice([0] * 5 + [1]),
+        }
+        fields |= {
+            "priority": rng.randint(0, 2),
+            "retries": rng.randint(0, 1),
+            "max_interruptions": rng.choice([0, 3, 3]),
+        }
+        with suppress(InvalidJob):
+            jobs = prepare(self.store, [{"command": "true", "timeout": "1m", "on_done": "done", **fields}] * count)
+            for _ in range(1 + self.strikes("repeated submit", 0.1)):
+                ids = self.store.jobs.submit(jobs)
+            self.accepted += ids
+
+    def _misbehave(self):
+        rng, machines = self.rng, self.ledger.ours()
+        for name in ("gateway", "listings", "workers"):
+            if not self.outage(name) and self.strikes(f"{name} down", 0.004):
+                self._outages[name] = self.now + rng.uniform(5, 90)
+        if self.strikes("quota change", 0.02):
+            self.ledger.quota = rng.choice([None, None, 1, 3, 5])
+        if self.accepted and self.strikes("cancel", 0.1):
+            self.store.jobs.cancel([rng.choice(self.accepted[-40:])])
+        if machines and self.strikes("reclaim", 0.02):
+            self.ledger.destroy(rng.choice(machines))
+        if self.agents and self.strikes("silent agent", 0.03):
+            rng.choice(list(self.agents.values())).silent_until = self.now + rng.uniform(5, 150)
+        if self.checker.records and self.strikes("operator", 0.01):
+            self.store.instances.operate(rng.choice(["drain", "terminate"]), [rng.choice(list(self.checker.records))])
+
+    def _pass_time(self):
+        self._act()
+        before, self.now = self.now, self.now + 2
+        for machine in self.ledger.ours():
+            if machine.dies_at <= self.now or (machine.id in self.agents and self.agents[machine.id].has_given_up()):
+                self.ledger.destroy(machine)
+        self.agents = {id_: agent for id_, agent in self.agents.items() if id_ in self.ledger.machines}
+        if not self.outage("gateway"):
+            self.listened += 2
+            self.store.processes.listen(reachable=True)
+        for task, period in (("tick", 2), ("reconcile", 10), ("reap", 60)):
+            if self.now // period > before // period:
+                self.store.steps.wake(task, each_pool=task != "tick")
+
+    def _act(self):
+        """Does all that is due, in a random order."""
+        for _ in range(100_000):
+            actions = self._actions()
+            if not actions or self.rng.random() < 0.1:
+                had_messages = self.workers.fetch()
+                nudged = self.redis.smembers(self.store.connection.key("nudged"))
+                for agent in self.agents.values():
+                    if agent.instance and agent.instance.encode() in nudged and not self.strikes("lost nudge", 0.1):
+                        agent.due = min(agent.due, self.now)
+                if not (actions := self._actions()) and not had_messages:
+                    return
+            if actions:
+                action, subject = self.rng.choice(actions)
+                action(subject)
+        raise AssertionError("time stands still")
+
+    def _actions(self):
+        agents = [
+            (Agent.act, each) for id_, each in self.agents.items() if each.has_news() and id_ in self.ledger.machines
+        ]
+        late = [] if self.outage("gateway") else [(self._deliver, each) for each in self.late if each[0] <= self.now]
+        return self.workers.actions() + agents + late
+
+    def _deliver(self, request):
+        self.late.remove(request)
+        request[1]()
