@@ -41,7 +41,7 @@ def _cost(world: World) -> tuple[int, float | None]:
             seconds = (
                 instance.terminated_at.timestamp() if instance.terminated_at else end
             ) - instance.launched_at.timestamp()
-            price = prices[instance.pool, instance.type]
+            price = prices.get((instance.pool, instance.type))
             costs.append(math.nan if price is None else price * seconds / 3600)
     total = math.fsum(costs)
     return len(costs), None if math.isnan(total) else round(total, 4)

@@ -1,18 +1,26 @@
 -- uses: results single_use
 -- Applies what the provider has `seen` in `place`, by provider id, to `pool`'s instances that have no agent.
 local pool, any_left = args.pool, false
+if not Pool.get(pool) then return end
 local LACKS_ROOM = { provider_quota = true, no_capacity = true }
+
+-- The provider's times are whole seconds.
+local ROUNDING = 1000
 
 local function start(instance, job, ago)
   instance.ready = true
   Instance.move(instance, 'busy', 'job_started', 'Its command is running.')
-  Result.started(instance, job, ago)
+  -- It had not started at the last look, whatever its node's clock says.
+  Result.started(instance, job, math.min(ago, now - (Pool.get(pool).observed_at or 0)))
+  -- The timeout counts from the start, even if nobody was looking then.
+  local due, unseen = job.timers and job.timers.timeout, now - job.started_at - ROUNDING
+  if due and unseen > 0 then Timer.set('job', job, 'timeout', due - unseen) end
 end
 
 -- The output is saved first, so that a finished job's log is whole.
 local function note_ending(instance, job, seen)
   local ending, timeout = seen.ending, job.delays and job.delays.timeout
-  if timeout and timeout ~= NEVER and seen.started_ago and seen.started_ago - ending.ago > timeout + 1000 then
+  if timeout and timeout ~= NEVER and seen.started_ago and seen.started_ago - ending.ago > timeout + ROUNDING then
     ending.kind = 'timed_out'
   end
   ending.at, instance.ending = now - ending.ago, ending
@@ -23,7 +31,8 @@ end
 local function give_up(instance, job)
   local obstacle = instance.obstacle or { reason = 'cannot_start', message = 'The provider gave no reason.' }
   local message = 'It did not start within boot_timeout. ' .. obstacle.message
-  if LACKS_ROOM[obstacle.reason] then
+  -- It could yet start before it is withdrawn, so a job that may run at most once gets no other attempt.
+  if LACKS_ROOM[obstacle.reason] and job.max_interruptions > 0 then
     Job.requeue(job, obstacle.reason, message)
   else
     job.stop = { state = 'failed', reason = obstacle.reason, message = message }
@@ -58,6 +67,8 @@ for _, id in ipairs(call('SMEMBERS', key('instances', pool))) do
   end
 end
 
+Pool.get(pool).observed_at = now
+Record.save(key('pool', pool), Pool.get(pool))
 Agenda.remove('observe', pool, 'pool')
 -- With no wake, so that the tick sets the pace.
 if any_left then call('ZADD', key('agenda', 'observe', pool), now, 'pool') end

@@ -18,5 +18,5 @@ function SingleUse.conclude(instance)
   Instance.retire(instance, 'job_ended', ending.message)
   Agenda.remove('collect', instance.pool, instance.id)
   -- While a repeat of its launch may be on its way, only its name keeps the command from running again.
-  if may_be_replayed then Agenda.add('teardown', instance.pool, instance.id, launch.unsure + CALL_TIME) end
+  if may_be_replayed then Agenda.add('teardown', instance.pool, instance.id, (launch.unsure or now) + CALL_TIME) end
 end
