@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 import psutil
+from kubernetes.utils import parse_quantity
 
 
 def stamp(at=None, fraction=""):
@@ -30,7 +31,7 @@ class Container:
         moved = {name: str(self._message) for name in variables if variables[name] == spec["terminationMessagePath"]}
         argv = [expand(word, variables) for word in spec.get("command", []) + spec.get("args", [])]
         memory = spec.get("resources", {}).get("limits", {}).get("memory")
-        self._memory = memory and int(memory.removesuffix("Mi")) << (20 if memory.endswith("Mi") else 0)
+        self._memory = memory and parse_quantity(memory)
         self._reason, self._started_at = None, stamp()
         self.lines = []
         try:
@@ -68,7 +69,7 @@ class Container:
 
     def enforce_memory(self):
         with suppress(psutil.Error):
-            if self._memory and "running" in self.state:
-                if psutil.Process(self._process.pid).memory_info().rss > self._memory:
-                    self._reason = "OOMKilled"
-                    self.signal(signal.SIGKILL)
+            limited = self._memory and "running" in self.state
+            if limited and psutil.Process(self._process.pid).memory_info().rss > self._memory:
+                self._reason = "OOMKilled"
+                self.signal(signal.SIGKILL)

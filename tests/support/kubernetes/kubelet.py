@@ -11,6 +11,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
 
+from kubernetes.utils import parse_quantity
+
 from ebbtide.providers.kubernetes.errors import ignoring
 from tests.support.kubernetes.container import Container, expand, stamp
 from tests.support.servers import free_port
@@ -97,7 +99,7 @@ class Kubelet:
 
     def _schedule(self, path, pod, local):
         cpu = pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
-        if cpu.endswith("m") or int(cpu) <= CPUS:
+        if parse_quantity(cpu) <= CPUS:
             self._call(
                 "POST", f"{path}/binding", {"metadata": {"name": pod["metadata"]["name"]}, "target": {"name": NODE}}
             )
