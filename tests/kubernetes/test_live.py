@@ -123,7 +123,7 @@ def test_a_sidecar_that_never_exits_and_a_token_that_rotates(namespace, deployme
         namespace.pool(ttl_after_finished="1h", proxied=True, pod={"containers": [sidecar]}), **QUICK
     )
     job = client.submit("sleep 1; echo done; exit 3")
-    await_why(deployment, job, "running", "started")
+    until(lambda: "launched 1" in deployment.log("worker"))
     # The API server would go on accepting the old token for a while, so the proxy spoils it.
     old = f"Bearer {namespace.token_file.read_text()}"
     namespace.token_file.write_text(namespace.token() + "\n")
@@ -135,13 +135,13 @@ def test_a_sidecar_that_never_exits_and_a_token_that_rotates(namespace, deployme
 
     namespace.proxy.handle = expire
     assert (outcome(job), logs(deployment, job)) == (("failed", "exited", 3), "done\n")
-    assert any(each.headers["Authorization"] == "Bearer expired" for each in namespace.proxy.requests)
+    until(lambda: any(each.headers["Authorization"] == "Bearer expired" for each in namespace.proxy.requests))
     namespace.await_empty()
     deployment.await_empty_pool()
 
 
 def test_a_job_that_cannot_start_says_why(namespace, deployment):
-    pool = {"boot_timeout": "5s", "secrets": {"db": {"secret": "absent", "key": "password"}}}
+    pool = {"secrets": {"db": {"secret": "absent", "key": "password"}}}
     client = deployment.up(namespace.pool(ttl_after_finished="1h", pool=pool), **QUICK)
     invalid = client.submit("true", image="Not-An-Image")
     unpullable = client.submit("true", image=f"{namespace.proxy.address}/missing:1")
@@ -155,13 +155,17 @@ def test_a_job_that_cannot_start_says_why(namespace, deployment):
     assert outcome(invalid) == ("failed", "start_failed", None)
     assert "InvalidImageName" in invalid.wait().message
     assert outcome(rejected) == ("failed", "launch_failed", None)
+
+    deployment.stop("worker")
+    deployment.configure(namespace.pool(ttl_after_finished="1h", pool=pool | {"boot_timeout": "1s"}), **QUICK)
+    deployment.start("worker")
     assert outcome(unpullable) == ("failed", "image_unavailable", None)
     assert outcome(no_secret) == ("failed", "cannot_start", None)
     assert "boot_timeout" in unpullable.wait().message
-    until(lambda: record(deployment, huge).attempts == 2)
+    until(lambda: record(deployment, huge).attempts >= 2)
     huge.cancel()
-    namespace.await_empty()
     deployment.await_empty_pool()
+    assert namespace.jobs() == namespace.pods() == []
 
 
 @pytest.mark.parametrize(("counted", "state"), [("count/jobs.batch", "queued"), ("pods", "starting")])

@@ -199,13 +199,14 @@ def test_a_partitioned_node_confirms_nothing(namespace, cluster):
     if not cluster.kubelet:
         pytest.skip("only the stand-in can be cut off")
     provider = namespace.provider(ttl_after_finished="0s")
-    name = start(provider, "sleep 120")
-    await_running(provider, name)
+    name = start(provider, "echo begun; sleep 120")
+    until(lambda: output(provider, name))
     cluster.kubelet.partitioned.add(namespace.name)
     namespace.evict(*namespace.pods())
     assert seen(provider, name).ending is None
     for _ in range(2):
         assert provider.terminate({name: OWNER}) == {name: Teardown.GOING}
+    until(lambda: not output(provider, name))
     assert listed(provider) == [name]
     cluster.kubelet.partitioned.clear()
     remove(provider, {name: OWNER})
@@ -223,6 +224,19 @@ def test_pods_that_a_careless_delete_left_running_are_listed_and_removed(namespa
     assert len(namespace.pods()) == 1
     remove(provider, {name: OWNER})
     assert namespace.pods() == []
+
+
+def test_a_job_that_someone_is_deleting_is_not_taken_as_interrupted(namespace, cluster):
+    provider = namespace.provider()
+    name = start(provider, "sleep 120")
+    await_running(provider, name)
+    pod = f"{namespace.path}/pods/{namespace.pods()[0]['metadata']['name']}"
+    cluster.call("PATCH", pod, {"metadata": {"finalizers": ["example.com/slow"]}})
+    try:
+        namespace.delete_job(name, "Foreground")
+        assert until(lambda: seen(provider, name).ending).kind == "result_unknown"
+    finally:
+        cluster.call("PATCH", pod, {"metadata": {"finalizers": None}})
 
 
 def test_a_slow_delete_is_sent_once_and_holds_up_no_other(namespace):
@@ -245,7 +259,8 @@ def test_a_slow_delete_is_sent_once_and_holds_up_no_other(namespace):
 @pytest.mark.parametrize("cleanly", [True, False])
 def test_a_log_stream_that_is_cut_resumes_where_it_stopped(namespace, cleanly):
     provider = namespace.provider(proxied=True)
-    name = start(provider, "seq 30000; printf 'caf\\351\\n'")
+    # containerd 1.6 drops the end of a burst that is written just before the exit.
+    name = start(provider, "seq 30000; printf 'caf\\351\\n'" + ("" if namespace.cluster.kubelet else "; sleep 2"))
     until(lambda: seen(provider, name).ending)
 
     def cut(request, send):

@@ -56,7 +56,7 @@ def pod(phase, code=None, exit_reason="Error", disrupted_at=None, **status):
         status["containerStatuses"] = [{"name": "job", "state": state}]
     if disrupted_at:
         status["conditions"] = [{"type": "DisruptionTarget", "status": "True", "lastTransitionTime": disrupted_at}]
-    return {"metadata": {}, "status": {"phase": phase, **status}}
+    return {"metadata": {}, "spec": {"activeDeadlineSeconds": 60}, "status": {"phase": phase, **status}}
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,7 @@ def pod(phase, code=None, exit_reason="Error", disrupted_at=None, **status):
         pytest.param(pod("Failed", disrupted_at=EARLIER), "stopped", id="its node was deleted"),
         pytest.param(pod("Unknown", disrupted_at=EARLIER), None, id="its node is silent"),
         pytest.param(pod("Failed", reason="DeadlineExceeded"), "start_failed", id="never started"),
+        pytest.param(pod("Failed", 0, reason="DeadlineExceeded", startTime=EARLIER), "exited", id="a sidecar stayed"),
         pytest.param(
             pod("Failed", initContainerStatuses=[{"name": "fetch", "state": {"terminated": {"exitCode": 2}}}]),
             "start_failed",

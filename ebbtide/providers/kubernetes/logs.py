@@ -20,8 +20,10 @@ _STAMP = re.compile(rb"(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d)(?:\.\d+)?(Z|[+-]\d\d:\d\
 
 
 def output(api: Api, name: str, cursor: str | None) -> Iterator[tuple[bytes, str]]:
-    pod = pods.deciding(objects.by_name(api, "pods", [name]).get(name, []))
-    if not pod or not pods.started_at(pod):
+    found, now = api.find("pods", labels=f"{objects.NAME}={name}")
+    pod = pods.deciding(found)
+    # Asking a silent node would hold up each round of teardown for as long as a call may take.
+    if not pod or not pods.started_at(pod) or pods.is_unreachable(pod, now):
         return
     path = api.path(f"pods/{pod['metadata']['name']}/log")
     while True:

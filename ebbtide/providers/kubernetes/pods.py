@@ -41,6 +41,11 @@ def is_finishing(pod: Object) -> bool:
     return _is_final(pod) or (bool(states) and all("terminated" in state for state in states))
 
 
+def is_unreachable(pod: Object, now: float) -> bool:
+    """Its node should have ended it by now, and has said nothing."""
+    return is_being_deleted(pod) and not has_exited(pod) and now > seconds(pod["metadata"]["deletionTimestamp"])
+
+
 def deciding(pods: list[Object]) -> Object | None:
     """Kubernetes may, rarely, start two pods for one Job. Then the attempt lasts until both have exited."""
     return max(pods, key=lambda pod: (not has_exited(pod), pod["metadata"]["creationTimestamp"]), default=None)
@@ -93,13 +98,21 @@ def _disruption(pod: Object) -> tuple[float, str] | None:
     return None
 
 
+def _met_deadline(pod: Object, exited_at: float) -> bool:
+    """A sidecar can keep the pod until its deadline, long after the command has exited."""
+    status = pod["status"]
+    if status.get("reason") != "DeadlineExceeded":
+        return False
+    return bool(exited_at >= seconds(status["startTime"]) + pod["spec"].get("activeDeadlineSeconds", 0))
+
+
 def _after_exit(pod: Object, exit_: Object, now: float) -> Ending:
     code, reason, text = exit_["exitCode"], exit_.get("reason"), exit_.get("message", "")
     at = seconds(exit_["finishedAt"]) if exit_.get("finishedAt") else now
     if reason in ("StartError", "ContainerCannotRun"):
         missing = "not found" in text or "no such file" in text
         return Ending("start_failed", f"The command could not start. {cause(exit_)}", now - at, 127 if missing else 126)
-    if pod["status"].get("reason") == "DeadlineExceeded":
+    if _met_deadline(pod, at):
         return Ending("timed_out", "The kubelet ended it at its deadline.", now - at, code)
     if code and reason == "OOMKilled":
         return Ending("out_of_memory", "The command was killed for lack of memory. Ask for more.", now - at, code)
@@ -108,7 +121,7 @@ def _after_exit(pod: Object, exit_: Object, now: float) -> Ending:
     result, remark = parse_result(text.encode())
     if remark and len(text.encode()) >= MAX_BYTES:
         remark += " Kubernetes keeps only 4 KiB of it."
-    if code and pod["status"].get("reason"):
+    if code and pod["status"].get("reason") == "Evicted":
         remark += f" {cause(pod['status'])}"
     return Ending("exited", f"The command exited with code {code}.{remark}", now - at, code, result)
 
