@@ -123,7 +123,7 @@ def test_a_sidecar_that_never_exits_and_a_token_that_rotates(namespace, deployme
         namespace.pool(ttl_after_finished="1h", proxied=True, pod={"containers": [sidecar]}), **QUICK
     )
     job = client.submit("sleep 1; echo done; exit 3")
-    until(lambda: "launched 1" in deployment.log("worker"))
+    until(lambda: any(each.provider_id for each in deployment.instances()))
     # The API server would go on accepting the old token for a while, so the proxy spoils it.
     old = f"Bearer {namespace.token_file.read_text()}"
     namespace.token_file.write_text(namespace.token() + "\n")
@@ -179,3 +179,10 @@ def test_a_job_waits_for_quota(namespace, deployment, counted, state):
     until(lambda: deployment.pool()["over_quota"] == 1)
     namespace.cluster.call("DELETE", f"{namespace.path}/resourcequotas/quota")
     assert (outcome(waiter), waiter.wait().attempts) == (("succeeded", "exited", 0), 1)
+
+
+def test_doctor_names_what_the_account_lacks(namespace, deployment):
+    namespace.token_file.write_text(namespace.token("default"))
+    deployment.configure(namespace.pool())
+    report = " ".join(deployment.spawn("doctor").communicate()[0].decode().split())
+    assert f"In namespace {namespace.name}, this account may not: create jobs" in report
