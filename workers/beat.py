@@ -24,11 +24,18 @@ class WakingScheduler(Scheduler):
 
     def apply_entry(self, entry: Any, producer: Any = None) -> None:
         task = entry.task.removeprefix("ebbtide.")
-        if task == "tick":
-            self._presence.announce()
-        # The announcement has logged an outage, and the next beat tries again.
+        # The announcement logs an outage, and the next beat tries again.
         with suppress(Unavailable):
-            self._store.steps.wake(task, each_pool=task != "tick")
+            if task != "tick":
+                self._store.steps.wake(task)
+                return
+            self._presence.announce_if_due()
+            # It is one script, which costs less than the message that would ask a worker for it.
+            self._store.steps.tick()
+
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Celery's own wakes 10 ms early, and spins until the time has come."""
+        return n
 
     def close(self) -> None:
         self._presence.withdraw()

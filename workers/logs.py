@@ -2,6 +2,9 @@
 
 import json
 import logging
+import threading
+from collections import deque
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from ebbtide.model.records import for_json
@@ -41,6 +44,26 @@ def log_to_stderr(role: str, log_format: str) -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.captureWarnings(True)
     logging.getLogger("ebbtide").setLevel(logging.INFO)
+
+
+class LaterLog:
+    """Logs transitions in bunches, from a thread, so that no agent waits for a line to be written."""
+
+    def __init__(self) -> None:
+        self._lines: deque[dict[str, str]] = deque()
+        self._timer: threading.Timer | None = None
+
+    def __call__(self, line: dict[str, str]) -> None:
+        self._lines.append(line)
+        if self._timer is None:
+            self._timer = threading.Timer(0.1, self._flush)
+            self._timer.start()
+
+    def _flush(self) -> None:
+        self._timer = None
+        with suppress(IndexError):
+            while True:
+                log_transition(self._lines.popleft())
 
 
 def log_transition(line: dict[str, str]) -> None:

@@ -1,8 +1,10 @@
 """Tells the store that this process is alive."""
 
 import logging
+import math
 import os
 import socket
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,7 +15,7 @@ from ebbtide.store import Store
 
 log = logging.getLogger(__name__)
 
-INTERVAL = 2.0
+INTERVAL = 2.5
 
 
 def process_id(role: str, pid: int) -> str:
@@ -26,8 +28,14 @@ class Presence:
         self.process = Process(process_id(role, os.getpid()), role)
         self._starting = catalogue is not None
         self._failing = False
+        self._announced_at = -math.inf
+
+    def announce_if_due(self, problem: str | None = None) -> None:
+        if time.monotonic() - self._announced_at >= INTERVAL or self._failing:
+            self.announce(problem)
 
     def announce(self, problem: str | None = None) -> None:
+        self._announced_at = time.monotonic()
         try:
             self._store.processes.announce(
                 replace(self.process, problem=problem), self._catalogue, starting=self._starting

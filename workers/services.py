@@ -16,7 +16,7 @@ from ebbtide.model.queues import FAMILIES, queue_name
 from ebbtide.store import Store
 from ebbtide.workers.embedded import using_redis
 from ebbtide.workers.flower import configure_flower
-from ebbtide.workers.logs import log_to_stderr, log_transition
+from ebbtide.workers.logs import LaterLog, log_to_stderr
 from ebbtide.workers.ports import bind
 
 #: Set for the children of a supervisor, whose end of their standard input closes when it dies.
@@ -51,7 +51,7 @@ def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES, *
             from ebbtide.workers.gateway import serve
 
             log.info("listening on %s", loaded.config.gateway.listen)
-            store.connection.tell = log_transition
+            store.connection.tell = LaterLog()
             serve(loaded, store)
         else:
             _run_celery(role, loaded, families, local)

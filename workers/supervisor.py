@@ -40,7 +40,7 @@ class Supervisor:
         self._signalled = False
         self.store = Store.open(loaded.redis_url, loaded.config.deployment)
 
-    def run(self, is_done: Callable[[], bool] = lambda: False, interval: float = 0.25) -> None:
+    def run(self, is_done: Callable[[], bool] = lambda: False, interval: float = 0.5) -> None:
         """Returns after a signal, or once `is_done`, with the children stopped."""
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             signal.signal(number, self._on_signal)

@@ -10,6 +10,7 @@ import signal
 import time
 from typing import Any
 
+from .folders import Folders
 from .output import Output
 from .processes import Neighbours, escapees, shell_code, signal_each, signal_group, spawn
 from .result import read_result
@@ -28,11 +29,9 @@ def _ago(moment: float) -> int:
 
 
 class Attempt:
-    def __init__(
-        self, order: dict[str, Any], settings: dict[str, Any], root: str, selector: selectors.BaseSelector
-    ) -> None:
+    def __init__(self, order: dict[str, Any], settings: dict[str, Any], selector: selectors.BaseSelector) -> None:
         self.id: str = order["id"]
-        self.folder = os.path.join(root, f"{order['job']}-{order['number']}")
+        self.folder = ""
         self.output = Output(settings["max_output"])
         self.pid = 0
         self.result: dict[str, Any] | None = None
@@ -44,20 +43,19 @@ class Attempt:
         self._status: int | None = None
         self._stopped_as: str | None = None
         self._kill_at: float | None = None
-        self._group_exists = True
+        self._group_exists, self._told_to_stop = True, False
         self._user: User | None = None
 
-    def start(self, environment: dict[bytes, bytes]) -> None:
+    def start(self, environment: dict[bytes, bytes], folders: Folders) -> None:
         command = self._spec["command"]
         argv = [*self._settings["shell"], command] if isinstance(command, str) else command
-        workdir = self._spec.get("workdir", self.folder)
         if "error" in self._order:
             self._finish("start_failed", self._order["error"][:4096])
             return
         writers: list[int] = []
         try:
             self._user = other_user(self._settings.get("run_as"))
-            os.makedirs(self.folder, exist_ok=True)
+            self.folder = folders.take()
             if self._user:
                 hand_over(self._user, self.folder, self.folder + ".result")
             for stream in (1, 2):
@@ -69,7 +67,7 @@ class Attempt:
         except OSError as error:
             self._finish("fault", f"The instance could not prepare the attempt: {error}.")
         else:
-            self._spawn(argv, workdir, environment, writers)
+            self._spawn(argv, self._spec.get("workdir", self.folder), environment, writers)
         for writer in writers:
             os.close(writer)
 
@@ -124,6 +122,7 @@ class Attempt:
         self._status, self._ended_at = status, time.monotonic()
 
     def stop(self, kind: str) -> None:
+        self._told_to_stop = True
         if self._status is None and not self._stopped_as:
             self._stopped_as = kind
 
@@ -192,6 +191,8 @@ class Attempt:
     def report(self, budget: int) -> dict[str, Any]:
         """The result follows the last of the output, so a finished job's log is whole."""
         report: dict[str, Any] = {"chunks": self.output.take(budget)}
+        if self._told_to_stop:
+            report["stopping"] = True
         if self._started_at is not None:
             report["started_ago"] = _ago(self._started_at)
         if self.result and not self.output.unsent and budget > 0:

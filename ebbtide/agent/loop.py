@@ -6,7 +6,6 @@ import math
 import os
 import random
 import selectors
-import shutil
 import signal
 import sys
 import time
@@ -15,6 +14,7 @@ from typing import Any
 
 from .caller import Caller
 from .ec2 import ReclaimWatch
+from .folders import remove
 from .link import Link, Reply
 from .processes import descendants, exited_children, signal_each, signal_group
 from .runner import Runner
@@ -90,6 +90,9 @@ class Loop:
                 break
             waits.append(_LINGER if self._ending else self._send())
             waits.append(self._heartbeat if self._shutdown_at == math.inf else _LINGER)
+            # After sending, so that the gateway works on the last results while the next jobs start.
+            if self._runner.start_accepted():
+                waits.append(0)
             for key, _ in self._selector.select(max(0, min(waits))):
                 if key.data:
                     key.data.read(key.fd)
@@ -98,7 +101,7 @@ class Loop:
         if self._setup.pid:
             signal_group(self._setup.pid, signal.SIGKILL)
         signal_each(descendants(os.getpid()), signal.SIGKILL)
-        shutil.rmtree(self._jobs_folder, ignore_errors=True)
+        remove(self._jobs_folder)
 
     def _on_shutdown(self, *_: object) -> None:
         if self._shutdown_at == math.inf:
@@ -151,7 +154,7 @@ class Loop:
         self._runner.stop(reply.body["stop"])
         if self._shutdown_at == math.inf:
             for order in reply.body["start"]:
-                self._runner.start(order)
+                self._runner.accept(order)
                 self._sync_at = min(self._sync_at, now + _LINGER)
         self._show_life(now)
 
@@ -164,23 +167,26 @@ class Loop:
 
     def _send(self) -> float:
         """Returns the seconds until there may be more to send."""
-        now = time.monotonic()
+        now, runner, waiting = time.monotonic(), self._runner, self._waiting_sync.request
         if self._sync.request is not None:
             return min(self._sync.deadline, self._waiting_sync.deadline) - now
-        if self._runner.has_result:
+        if runner.has_result and not (
+            waiting and waiting["seq"] == self._seq and runner.reported_in(waiting["attempts"])
+        ):
             self._sync_at = 0
-        elif self._runner.has_output:
+        elif runner.has_output:
             self._sync_at = min(self._sync_at, now + _LINGER)
         due = max(self._sync_at, self._retry_at)
-        if due <= now:
-            # Setup output is sent early and often at first, so that a short boot_timeout can show it.
-            pause = max(0.25, (now - self._joined_at) / 4)
-            self._sync_at = now + (2 * self._heartbeat if self._setup.ready else min(self._heartbeat, pause))
-            self._sync.send(self._request())
-        elif self._waiting_sync.request is None and self._setup.ready and not self._failures and due > now + _LINGER:
-            # With nothing to report, a sync that waits for news is the heartbeat too.
+        may_wait = not (waiting or self._failures) and self._setup.ready and self._shutdown_at == math.inf
+        # A waiting sync is the heartbeat too. Reports go with it only if no more can follow.
+        if may_wait and (due > now + _LINGER or not (runner.running or runner.has_much_output)):
             self._sync_at = now + 2 * self._heartbeat
             self._waiting_sync.send({**self._request(), "wait": self._heartbeat})
+        elif due <= now:
+            # Setup output is sent early and often at first, so that a short boot_timeout can show it.
+            pause = max(0.25, (now - self._joined_at) / 4)
+            self._sync_at = now + (self._heartbeat if self._setup.ready else min(self._heartbeat, pause))
+            self._sync.send(self._request())
         return min(max(self._sync_at, self._retry_at), self._sync.deadline, self._waiting_sync.deadline) - now
 
     def _request(self) -> dict[str, Any]:

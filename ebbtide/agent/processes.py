@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 from .user import User
@@ -38,14 +39,20 @@ def keep_files_from_children() -> None:
             os.set_inheritable(int(name), int(name) <= 2)
 
 
+def _find(program: bytes, search_path: bytes) -> bytes:
+    """The first that can be run, or else the first that exists, so that the error says why it cannot."""
+    paths = [program] if b"/" in program else [(folder or b".") + b"/" + program for folder in search_path.split(b":")]
+    for mode in (os.X_OK, os.F_OK):
+        for path in paths:
+            if os.access(path, mode) and os.path.isfile(path):
+                return path
+    raise FileNotFoundError(errno.ENOENT, "no such program")
+
+
 def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int, user: User | None = None) -> int:
     """Starts a process group in the current folder. The program is looked for on the job's own PATH."""
     words = [word.encode() for word in argv]
-    folders = [b""] if b"/" in words[0] else environment.get(b"PATH", os.defpath.encode()).split(b":")
-    paths = [path for path in (os.path.join(folder, words[0]) for folder in folders) if os.path.isfile(path)]
-    if not paths:
-        raise FileNotFoundError(errno.ENOENT, "no such program")
-    path = next((path for path in paths if os.access(path, os.X_OK)), paths[0])
+    path = _find(words[0], environment.get(b"PATH", os.defpath.encode()))
     if user:
         return _spawn_as(user, path, words, environment, (stdout, stderr))
     files = [
@@ -114,6 +121,20 @@ def _children(pid: int) -> list[int]:
     return found
 
 
+@cache
+def _own_children_file() -> int:
+    return os.open(f"/proc/self/task/{os.getpid()}/children", os.O_RDONLY)
+
+
+def _own_children() -> list[int]:
+    """Read after every attempt, so the file stays open. Only the main thread starts or adopts any."""
+    data = b""
+    with suppress(OSError):
+        while part := os.pread(_own_children_file(), 65536, len(data)):
+            data += part
+    return list(map(int, data.split()))
+
+
 def descendants(pid: int) -> list[int]:
     """Empty where there is no /proc."""
     found = _children(pid)
@@ -133,7 +154,7 @@ def _belongs(pid: int, variable: bytes, alone: bool) -> bool:
 def escapees(leader: int, variable: bytes, neighbours: Neighbours) -> list[int]:
     """An attempt's processes that left its group, as `timeout` and `setsid` make them do."""
     found = []
-    for child in _children(os.getpid()):
+    for child in _own_children():
         if child == leader or (child not in neighbours.pids and _belongs(child, variable, neighbours.alone)):
             for pid in (child, *descendants(child)):
                 with suppress(ProcessLookupError):

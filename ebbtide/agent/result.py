@@ -35,13 +35,13 @@ def parse_result(data: bytes) -> tuple[str | None, str]:
 
 
 def read_result(path: str) -> tuple[str | None, str]:
+    if not os.access(path, os.F_OK):
+        return None, ""
     try:
         # Not blocking, in case the job made it a pipe.
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as file:
             data = file.read(MAX_BYTES + 1) or b""
         os.unlink(path)
-    except FileNotFoundError:
-        return None, ""
     except OSError:
         return None, _INVALID
     return parse_result(data)

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import selectors
-import shutil
-import threading
 from typing import Any
 
 from .attempt import Attempt
+from .folders import Folders
 from .processes import Neighbours
 
 #: Roughly the most output and results that one request carries.
@@ -16,22 +14,21 @@ _REQUEST_BUDGET = 2**20
 _REMEMBERED = 1000
 
 
-def _remove(folder: str) -> None:
-    try:
-        os.rmdir(folder)
-    except OSError:
-        threading.Thread(target=shutil.rmtree, args=(folder, True), daemon=True).start()
-
-
 class Runner:
     def __init__(
         self, settings: dict[str, Any], root: str, environment: dict[bytes, bytes], selector: selectors.BaseSelector
     ) -> None:
-        self._settings, self._root, self._environment, self._selector = settings, root, environment, selector
+        self._settings, self._folders, self._environment, self._selector = (
+            settings,
+            Folders(root),
+            environment,
+            selector,
+        )
         self.attempts: dict[str, Attempt] = {}
         # If Redis loses a result and hands the attempt out again, we repeat the result, not the run.
         self._reported: dict[str, dict[str, Any]] = {}
-        self._folders_to_remove: list[str] = []
+        self._used_folders: list[str] = []
+        self._accepted: list[Attempt] = []
 
     @property
     def running(self) -> list[Attempt]:
@@ -44,6 +41,14 @@ class Runner:
     @property
     def has_output(self) -> bool:
         return any(attempt.output.unsent for attempt in self.attempts.values())
+
+    @property
+    def has_much_output(self) -> bool:
+        """More than one request may carry."""
+        return sum(attempt.output.unsent for attempt in self.attempts.values()) > 8
+
+    def reported_in(self, reports: dict[str, Any]) -> bool:
+        return all("result" in reports[id_] for id_, attempt in self.attempts.items() if attempt.result)
 
     def exited(self, pid: int, status: int) -> None:
         for attempt in self.running:
@@ -69,18 +74,25 @@ class Runner:
         for id_, report in reports.items():
             self.attempts[id_].output.confirm()
             if "result" in report:
-                self._folders_to_remove.append(self.attempts.pop(id_).folder)
+                self._used_folders.append(self.attempts.pop(id_).folder)
                 self._reported[id_] = report["result"]
         while len(self._reported) > _REMEMBERED:
             del self._reported[next(iter(self._reported))]
-        while self._folders_to_remove and not held:
-            _remove(self._folders_to_remove.pop())
+        while self._used_folders and not held:
+            self._folders.give_back(self._used_folders.pop())
 
-    def start(self, order: dict[str, Any]) -> None:
-        attempt = self.attempts[order["id"]] = Attempt(order, self._settings, self._root, self._selector)
+    def accept(self, order: dict[str, Any]) -> None:
+        attempt = self.attempts[order["id"]] = Attempt(order, self._settings, self._selector)
         attempt.result = self._reported.pop(attempt.id, None)
         if not attempt.result:
-            attempt.start(self._environment)
+            self._accepted.append(attempt)
+
+    def start_accepted(self) -> bool:
+        """Whether there were any."""
+        accepted, self._accepted = self._accepted, []
+        for attempt in accepted:
+            attempt.start(self._environment, self._folders)
+        return bool(accepted)
 
     def stop(self, ids: list[str]) -> None:
         for id_ in ids:
@@ -89,5 +101,6 @@ class Runner:
 
     def interrupt(self) -> None:
         """The instance is ending, and there is time for one more request at most."""
+        self.start_accepted()
         for attempt in self.attempts.values():
             attempt.interrupt()

@@ -73,20 +73,20 @@ class Watch:
 
     def poll(self, wait: float, added: Sequence[str] = ()) -> list[JobRecord]:
         """Waits only if there is nothing to read."""
-        jobs, records = self._store.jobs, []
+        results, records, finished = self._store.results, [], None
         self.pending |= dict.fromkeys(added)
         with self._outage:
             if self._count is None or self._outage.ongoing:
-                self._count, news = jobs.finished_count(), list(self.pending)
+                self._count, news = results.count(), list(self.pending)
             elif added:
                 news = list(dict.fromkeys(added))
             else:
-                finished = jobs.finished_after(self._count, wait)
-                news = [id_ for id_ in dict.fromkeys(finished.values()) if id_ in self.pending]
+                numbers, finished = results.after(self._count, wait)
+                news = [id_ for id_ in finished if id_ in self.pending]
                 # The stream is short, and a failover can rewind it. Either way the records are read again.
-                in_step = min(finished) == self._count + 1 if finished else jobs.finished_count() >= self._count
-                self._count = max(finished, default=self._count) if in_step else None
-            records = list(jobs.finished_among(news))
+                in_step = numbers.start == self._count + 1 if finished else results.count() >= self._count
+                self._count = numbers.stop - 1 if in_step else None
+            records = list(results.among(news, finished))
         for record in records:
             del self.pending[record.id]
         return records
@@ -104,6 +104,9 @@ def completions(
     watch = Watch(store, pulse)
     watch.pending |= dict.fromkeys(ids)
     while watch.pending:
+        # With many to come, reading them in bunches leaves Redis and this host more time for the jobs.
+        if watch.in_step and len(watch.pending) > 50:
+            time.sleep(0.02)
         yield from watch.poll(min(deadline - time.monotonic(), 0.1 if pulse else 1))
         with suppress(Unreachable):
             if pulse:
@@ -140,7 +143,7 @@ def follow_output(
     while attempt <= last:
         with outage:
             keep_following()
-            count = store.jobs.finished_count()
+            count = store.results.count()
             page = store.logs.read(job_id, attempt, offset)
             yield from page.output
             offset = page.offset
@@ -151,6 +154,6 @@ def follow_output(
             elif page.finished:
                 return
             else:
-                store.jobs.finished_after(count, 0.05)
+                store.results.after(count, 0.05)
                 if pulse:
                     pulse()

@@ -25,7 +25,7 @@ class Waiters:
         deadline = None if timeout is None else asyncio.get_running_loop().time() + timeout
         pending, inbox = set(ids), Inbox()
         # A look of its own, so that a wrong id troubles no other waiter.
-        for record in await asyncio.to_thread(lambda: list(self._store.jobs.finished_among(dict.fromkeys(ids)))):
+        for record in await asyncio.to_thread(lambda: list(self._store.results.among(dict.fromkeys(ids)))):
             pending.remove(record.id)
             yield record
         self._expect(pending, inbox)

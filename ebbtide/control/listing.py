@@ -1,5 +1,7 @@
 """Asks a provider what exists, for the sweeps."""
 
+from contextlib import nullcontext
+
 from ebbtide.control.failures import describe
 from ebbtide.control.runtime import Runtime
 from ebbtide.errors import Unavailable
@@ -11,11 +13,11 @@ class ListingFailed(Unavailable):
     """Nothing is known, so nothing may be concluded."""
 
 
-def list_pool(runtime: Runtime, context: PoolContext) -> Listing:
+def list_pool(runtime: Runtime, context: PoolContext, *, counted: bool = True) -> Listing:
     """The pool's instances, and those of pools that the store no longer knows."""
     began = runtime.store.connection.now()
     try:
-        with runtime.counting(context, "listing"):
+        with runtime.counting(context, "listing") if counted else nullcontext():
             provider = runtime.provider(context)
             place, listed = provider.place, provider.listing(context.owner.deployment)
     except Exception as error:

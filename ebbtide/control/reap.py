@@ -13,5 +13,9 @@ def reap(
     if context is None:
         return []
     return runtime.store.sweeps.reap(
-        list_pool(runtime, context), context.owner, by_operator=by_operator, dry_run=dry_run, strays_too=strays_too
+        list_pool(runtime, context, counted=not dry_run),
+        context.owner,
+        by_operator=by_operator,
+        dry_run=dry_run,
+        strays_too=strays_too,
     )

@@ -32,10 +32,11 @@ class Runtime:
         self.send = send
         self._build = build
         self._providers: dict[str, Provider] = {}
-        self._lock = threading.Lock()
+        # One for each pool, since building a provider can hang on its credentials.
+        self._locks: dict[str, threading.Lock] = {}
 
     def provider(self, context: PoolContext) -> Provider:
-        with self._lock:
+        with self._locks.setdefault(context.name, threading.Lock()):
             provider = self._providers.get(context.name)
             if provider is None or provider.pool != context.pool:
                 provider = self._providers[context.name] = self._build(context.pool, self.site)
@@ -44,8 +45,7 @@ class Runtime:
     def note_error(self, context: PoolContext, error: Exception) -> None:
         # An SDK client that was built without credentials stays without them.
         if isinstance(error, BadCredentials):
-            with self._lock:
-                self._providers.pop(context.name, None)
+            self._providers.pop(context.name, None)
 
     @contextmanager
     def counting(self, context: PoolContext, call: str) -> Iterator[None]:

@@ -39,7 +39,9 @@ def await_gone(
         ids = [each.id for each in left]
         status = store.pools.status()
         for name, pool in status.pools.items():
-            if pool.unserved and is_within_reach(runtime, pool):
+            if (pool.unserved or {"provision", "teardown"} & set(status.unserved_families)) and is_within_reach(
+                runtime, pool
+            ):
                 _stand_in(runtime, name, {each.state for each in left if each.pool == name})
                 # Where the provider cannot confirm an instance, its absence from the listings does.
                 if time.monotonic() > listed_at.setdefault(name, time.monotonic()) + _LISTING_PERIOD:

@@ -49,6 +49,8 @@ class Report(BaseModel):
     started_ago: Whole | None = None
     chunks: list[Chunk] = []
     result: Result | None = None
+    #: The agent is ending it, and need not be told again.
+    stopping: bool = False
 
 
 class Sync(BaseModel):
@@ -62,5 +64,5 @@ class Sync(BaseModel):
     leaving: Note | None = None
     #: The provider has said that it will take the machine back.
     reclaim_notice: bool = False
-    #: The gateway holds the request for up to this many seconds, until the store has news for the agent.
+    #: The gateway holds a reply that has no orders for up to this many seconds, until the store has some.
     wait: Annotated[float, Field(ge=0, le=60)] = 0

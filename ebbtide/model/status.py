@@ -169,14 +169,17 @@ class Status:
     def ready(self) -> bool:
         return all(map(self.has, ROLES))
 
+    @property
+    def unserved_families(self) -> list[str]:
+        return [family for family in FAMILIES if not any(family in (each.families or ()) for each in self.processes)]
+
     def problems(self) -> list[dict[str, str]]:
         found = [
             (f"no_{role}", f"No {role} is running. Run `ebbtide up`, or `ebbtide {role}`.")
             for role in ROLES
             if not self.has(role)
         ]
-        served = {family for process in self.processes for family in process.families or ()}
-        if served and (missing := ",".join(family for family in FAMILIES if family not in served)):
+        if self.has("worker") and (missing := ",".join(self.unserved_families)):
             found.append(("queue_unserved", f"A queue has no worker. Run `ebbtide worker --queues {missing}`."))
         for process in self.processes:
             if process.fingerprint not in (None, self.fingerprint):

@@ -1,5 +1,7 @@
 """The only code that knows Redis keys. `docs/architecture.md` lists them."""
 
+from typing import Any
+
 from ebbtide.store.agents import Agents
 from ebbtide.store.callbacks import Callbacks
 from ebbtide.store.catalogue import Catalogues
@@ -13,6 +15,7 @@ from ebbtide.store.metrics import Metrics
 from ebbtide.store.plans import Plans
 from ebbtide.store.pools import Pools
 from ebbtide.store.processes import Processes
+from ebbtide.store.results import Results
 from ebbtide.store.sim import SimLedger
 from ebbtide.store.single_use import SingleUse
 from ebbtide.store.steps import Steps
@@ -28,6 +31,7 @@ class Store:
         self.processes = Processes(connection)
         self.pools = Pools(connection)
         self.jobs = Jobs(connection, self.pools)
+        self.results = Results(connection)
         self.logs = Logs(connection)
         self.instances = Instances(connection)
         self.plans = Plans(connection)
@@ -40,6 +44,9 @@ class Store:
         self.agents = Agents(lambda *args, **kwargs: connection.run(*args, **kwargs))
         self.metrics = Metrics(connection)
         self.single_use = SingleUse(connection)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.connection,)
 
     @classmethod
     def open(cls, url: str, deployment: str) -> "Store":

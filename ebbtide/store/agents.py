@@ -33,5 +33,13 @@ class Agents(Generic[Reply]):
                 blobs.append(b"%d%b" % (chunk.stream, chunk.data))
         return self._run("sync", *blobs, secret=_hashed(secret), **arguments)
 
-    def is_nudged(self, secret: str, instance: str) -> Reply:
-        return self._run("read_nudge", secret=_hashed(secret), instance=instance)
+    def sync_again(self, secret: str, request: "Sync") -> Reply:
+        """For a sync that the store has had, and whose reply the agent has not."""
+        running = {
+            id_: {"chunks": [], "stopping": each.stopping} for id_, each in request.attempts.items() if not each.result
+        }
+        identity = {"instance": request.instance, "run": request.run, "seq": request.seq, "ready": request.ready}
+        return self._run("sync", secret=_hashed(secret), attempts=running, again=True, wait=0, **identity)
+
+    def end_wait(self, request: "Sync") -> Reply:
+        return self._run("end_wait", instance=request.instance, seq=request.seq)

@@ -11,8 +11,9 @@ from ebbtide.model.config import Catalogue
 from ebbtide.model.launch import Owner
 from ebbtide.model.pool import Pool
 from ebbtide.model.stages import Stage, stages_of
+from ebbtide.model.states import INSTANCE_STATES, JOB_STATES
 from ebbtide.model.units import NEVER, to_millis
-from ebbtide.store.connection import Connection, present
+from ebbtide.store.connection import Connection, encode, present
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def for_scripts(catalogue: Catalogue) -> dict[str, Any]:
             "brake_share": catalogue.sweeps.brake_share,
             "large_pool": catalogue.sweeps.large_pool,
         },
-        "pools": {name: _rules(name, pool, catalogue) for name, pool in catalogue.pools.items()},
+        "pools": {name: _parts(name, pool, catalogue) for name, pool in catalogue.pools.items()},
     }
 
 
@@ -54,45 +55,47 @@ def _backoff(policy: Backoff) -> dict[str, int]:
     return {"first": to_millis(policy.backoff), "max": to_millis(policy.backoff_max)}
 
 
-def _rules(name: str, pool: Pool, catalogue: Catalogue) -> dict[str, Any]:
+def _rules(pool: Pool) -> dict[str, Any]:
     limits = {f"max_{resource}": cap for resource, cap in pool.caps.items()}
     starts = 1 if pool.single_use else pool.max_jobs_per_instance
     return {
-        "text": pool.model_dump_json(exclude_unset=True),
         "is_local": pool.is_local,
         "single_use": pool.single_use,
         "limits": present(**limits, min_idle=pool.min_idle, max_jobs_per_instance=starts),
-        "sizes": [each.shape._asdict() for each in pool.instance_types],
         "keep_failed": to_millis(pool.keep_failed),
         "max_held": pool.max_held,
         "heartbeat": to_millis(pool.heartbeat),
-        "agent": present(
-            shell=pool.shell,
-            setup=pool.setup,
-            run_as=pool.run_as,
-            heartbeat=pool.heartbeat,
-            kill_grace=pool.kill_grace,
-            max_output=catalogue.logs.max_per_attempt,
-        ),
         "is_sim": pool.provider == "sim",
         "boot_failure_rate": pool.sim.boot_failure_rate,
-        "stages": [_stage(stage) for stage in stages_of(name, pool, catalogue.stages)],
     }
+
+
+def _parts(name: str, pool: Pool, catalogue: Catalogue) -> dict[str, str]:
+    """Each is JSON of its own, so that a script decodes only what it needs."""
+    stages = stages_of(name, pool, catalogue.stages)
+    agent = {"shell": pool.shell, "setup": pool.setup, "run_as": pool.run_as, "heartbeat": pool.heartbeat}
+    parts: dict[str, Any] = {
+        "rules": _rules(pool),
+        "sizes": [each.shape._asdict() for each in pool.instance_types],
+        "agent": present(**agent, kill_grace=pool.kill_grace, max_output=catalogue.logs.max_per_attempt),
+    }
+    for state in (*JOB_STATES, *INSTANCE_STATES):
+        parts[state] = [_stage(stage) for stage in stages if state in stage.states]
+    return {"text": pool.model_dump_json(exclude_unset=True)} | {part: encode(value) for part, value in parts.items()}
 
 
 def _stage(stage: Stage) -> dict[str, Any]:
     then = stage.then or stage.name
     return present(
         name=stage.name,
-        kind=stage.kind,
         states=dict.fromkeys(stage.states, True),
-        labels=stage.labels,
+        labels=stage.labels or None,
         type=stage.type,
         delay=to_millis(NEVER if stage.delay is None else stage.delay),
-        own_delay=stage.delay is None,
-        jitter=to_millis(stage.jitter),
+        own_delay=stage.delay is None or None,
+        jitter=to_millis(stage.jitter) or None,
         group=stage.group,
-        weight=stage.weight,
+        weight=stage.group and stage.weight,
         **({"action": then} if isinstance(then, str) else {"action": "send", **then}),
     )
 

@@ -1,13 +1,16 @@
 """Runs scripts on Redis, and turns its errors into ours."""
 
 import json
+import os
 import random
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from types import ModuleType
 from typing import Any, cast
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 
@@ -17,6 +20,7 @@ from ebbtide.store.scripts import FORMAT, script
 
 #: A connection that is silent for this long is dropped. Blocking reads stay below it.
 TIMEOUT = 5
+_FRESH = 0.1
 
 FULL = "Redis is full, so nothing more was queued. Raise its maxmemory, or lower `retention` or `logs.max_total`."
 
@@ -61,6 +65,7 @@ class Connection:
         self._clock = clock
         self.redis: redis.Redis = connect(url)
         self.url = url
+        self._idle_links: list[tuple[Any, int, float]] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy in another process connects anew."""
@@ -71,13 +76,46 @@ class Connection:
 
     def run(self, name: str, /, *blobs: str | bytes, **arguments: Any) -> Any:
         """Runs `lua/NAME.lua`. It reads `arguments` as `args`, and `blobs` as ARGV[3] onwards."""
-        command, client = self.command(name, blobs, arguments), cast(Any, self.redis)
-        with self.translated():
-            try:
-                return self.value_of(client.execute_command(*command))
-            except redis.exceptions.NoScriptError:
-                self.redis.script_load(script(name).source)
-                return self.value_of(client.execute_command(*command))
+        command = self.command(name, blobs, arguments)
+        try:
+            return self.value_of(self.execute(*command))
+        except redis.exceptions.NoScriptError:
+            self.execute("SCRIPT", "LOAD", script(name).source)
+            return self.value_of(self.execute(*command))
+
+    def execute(self, *command: str | bytes) -> Any:
+        """The bare reply. The library's own way, with its pool, hooks and parsers, takes several times as long."""
+        link = None
+        try:
+            link = self._take_link()
+            link.send_packed_command([hiredis.pack_command(cast(Any, command))], check_health=False)
+            return link.read_response()
+        except redis.exceptions.NoScriptError:
+            raise
+        except redis.RedisError as error:
+            if link and isinstance(error, redis.ReadOnlyError):
+                link.disconnect()
+            raise self.translate(error) from None
+        except BaseException:
+            # Its reply may still come, and must not be taken for another's.
+            if link:
+                link.disconnect()
+            raise
+        finally:
+            if link:
+                self._idle_links.append((link, os.getpid(), time.monotonic()))
+
+    def _take_link(self) -> Any:
+        """One that has only just worked needs none of the pool's checks."""
+        pool: Any = self.redis.connection_pool
+        with suppress(IndexError):
+            while True:
+                link, pid, used_at = self._idle_links.pop()
+                if pid == os.getpid():
+                    if link.is_connected and time.monotonic() - used_at < _FRESH:
+                        return link
+                    pool.release(link)
+        return pool.get_connection()
 
     def command(self, name: str, blobs: tuple[str | bytes, ...], arguments: dict[str, Any]) -> tuple[str | bytes, ...]:
         arguments = present(**arguments, seed=self.rng.randbytes(20).hex(), tell=self.tell and True)
@@ -100,35 +138,40 @@ class Connection:
 
     def check_format(self, stored: int) -> None:
         if stored > FORMAT:
-            raise Unavailable(
-                f"Redis at {self.address} holds deployment {self.deployment!r} in format {stored}, and this "
-                f"release reads up to {FORMAT}. Nothing was changed. Upgrade Ebbtide."
-            ) from None
+            raise self._newer(stored)
 
     def close(self) -> None:
         self.redis.close()
 
     @contextmanager
     def translated(self) -> Iterator[None]:
-        where = f"Redis at {self.address}"
         try:
             yield
-        except (redis.AuthenticationError, redis.exceptions.NoPermissionError) as error:
-            raise Unavailable(f"{where} refused us ({error}). Check the user and password in redis_url.") from None
-        except (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.InvalidResponse) as error:
+        except redis.RedisError as error:
+            raise self.translate(error) from None
+
+    def _newer(self, stored: object) -> Unavailable:
+        return Unavailable(
+            f"Redis at {self.address} holds deployment {self.deployment!r} in format {stored}, and this "
+            f"release reads up to {FORMAT}. Nothing was changed. Upgrade Ebbtide."
+        )
+
+    def translate(self, error: redis.RedisError) -> Unavailable:
+        where, text = f"Redis at {self.address}", str(error)
+        if isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError):
+            return Unavailable(f"{where} refused us ({error}). Check the user and password in redis_url.")
+        if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError | redis.InvalidResponse):
             fix = "Start Ebbtide with `ebbtide up`, or check redis_url."
-            raise Unreachable(f"cannot reach {where} ({str(error).rstrip('.')}). {fix}") from None
-        except redis.exceptions.OutOfMemoryError:
-            raise Unavailable(FULL) from None
-        except (redis.ResponseError, redis.exceptions.ClusterError) as error:
-            text = str(error)
-            if "cluster" in text.lower() or isinstance(error, redis.exceptions.ClusterError):
-                raise Unavailable(
-                    f"{where} is part of a Redis Cluster, where a script cannot use keys of several slots. "
-                    "Use a single Redis, with Sentinel if it must fail over."
-                ) from None
-            if text.startswith("NEWER "):
-                self.check_format(int(text.split()[1]))
-            if "unexpected symbol near '#'" in text:
-                raise Unavailable(f"{where} is too old. Use Redis 7 or later, or Valkey.") from None
-            raise Unavailable(f"{where} answered: {text}") from error
+            return Unreachable(f"cannot reach {where} ({text.rstrip('.')}). {fix}")
+        if isinstance(error, redis.exceptions.OutOfMemoryError):
+            return Unavailable(FULL)
+        if text.startswith("NEWER "):
+            return self._newer(text.split()[1])
+        if "'no-cluster' flag" in text or "in cluster mode" in text or isinstance(error, redis.exceptions.ClusterError):
+            return Unavailable(
+                f"{where} is part of a Redis Cluster, where a script cannot use keys of several slots. "
+                "Use a single Redis, with Sentinel if it must fail over."
+            )
+        if "unexpected symbol near '#'" in text:
+            return Unavailable(f"{where} is too old. Use Redis 7 or later, or Valkey.")
+        return Unavailable(f"{where} answered: {text}")

@@ -1,4 +1,4 @@
-"""Submitting, reading, cancelling and waiting for jobs."""
+"""Submitting, reading and cancelling jobs."""
 
 import heapq
 import json
@@ -122,18 +122,6 @@ class Jobs:
         """Leaves out ids that no job has."""
         return self._explained(raw for chunk in chunks(ids) for raw in self._read(ids=chunk))
 
-    def finished_among(self, ids: Iterable[str]) -> Iterator[JobRecord]:
-        """With no script, since waiting clients call it for every job."""
-        prefix = self._connection.key("job", "")
-        for chunk in chunks(ids, 1000):
-            with self._connection.translated():
-                texts: Any = self._connection.redis.mget([prefix + id_ for id_ in chunk])
-            for id_, text in zip(chunk, texts, strict=True):
-                if text is None:
-                    raise not_found("job", id_)
-                if b'"finished_at"' in text and "finished_at" in (raw := json.loads(text)):
-                    yield job_record(raw, raw["reason"], raw["message"])
-
     def find(self, *, finished_too: bool, pool: str | None = None) -> Iterator[JobRecord]:
         """Oldest first."""
         return self._explained(raw for raw in self._scan(finished_too, pool) if pool in (None, raw["pool"]))
@@ -171,21 +159,6 @@ class Jobs:
             for chunk in chunks(ids)
             for id_ in self._connection.run("cancel", ids=chunk, reason="cancelled", message=message)
         ]
-
-    def finished_count(self) -> int:
-        """How many jobs have ever finished: the place from which `finished_after` reads on."""
-        with self._connection.translated():
-            meta: Any = self._connection.redis.hmget(self._connection.key("meta"), ["format", "finished"])
-        self._connection.check_format(int(meta[0] or 0))
-        return int(meta[1] or 0)
-
-    def finished_after(self, count: int, wait: float) -> dict[int, str]:
-        """The ids of the next jobs to finish, by their number. Only the last few thousand are kept."""
-        with self._connection.translated():
-            reply: Any = self._connection.redis.xread(
-                {self._connection.key("results"): f"0-{count}"}, count=1000, block=max(1, round(wait * 1000))
-            )
-        return {int(entry[2:]): values[b"id"].decode() for _, entries in reply for entry, values in entries}
 
     def _read(self, **selection: Any) -> list[dict[str, Any]]:
         return list(self._connection.run("read_jobs", **selection))

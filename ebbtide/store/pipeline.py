@@ -27,12 +27,14 @@ class Pipeline:
     async def run(self, name: str, /, *blobs: str | bytes, **arguments: Any) -> Any:
         """As `Connection.run`."""
         command = self._connection.command(name, blobs, arguments)
-        with self._connection.translated():
+        try:
             try:
                 return self._connection.value_of(await self._execute(command))
             except redis.exceptions.NoScriptError:
                 await self._execute(("SCRIPT", "LOAD", script(name).source))
                 return self._connection.value_of(await self._execute(command))
+        except redis.RedisError as error:
+            raise self._connection.translate(error) from None
 
     def _execute(self, command: tuple[str | bytes, ...]) -> "asyncio.Future[Any]":
         future = asyncio.get_running_loop().create_future()
@@ -84,7 +86,7 @@ class Pipeline:
             await self._redis.connection_pool.release(link)
 
     async def nudges(self) -> AsyncIterator[str | None]:
-        """The ids of instances as they are nudged. None after each connect, since any may have been missed before."""
+        """Instances' ids, each perhaps with orders. None after a connect, since any may have been missed."""
         while True:
             try:
                 with self._connection.translated():

@@ -14,12 +14,11 @@ class Processes:
 
     def announce(self, process: Process, catalogue: Catalogue | None = None, *, starting: bool = False) -> None:
         """Counts the process as alive for ten seconds. Workers pass their catalogue."""
-        self._connection.run(
-            "announce",
-            process=present(**asdict(process)),
-            catalogue=catalogue and for_scripts(catalogue),
-            starting=starting,
-        )
+        arguments = {"process": present(**asdict(process)), "starting": starting}
+        if self._connection.run("announce", offered=catalogue and catalogue.fingerprint, **arguments) and catalogue:
+            self._connection.run(
+                "announce", offered=catalogue.fingerprint, catalogue=for_scripts(catalogue), **arguments
+            )
 
     def withdraw(self, id_: str) -> None:
         with self._connection.translated():

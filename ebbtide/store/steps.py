@@ -11,8 +11,9 @@ class Steps:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def wake(self, task: str, *, each_pool: bool) -> None:
-        self._connection.run("wake", task=task, each_pool=each_pool)
+    def wake(self, task: str) -> None:
+        """For every pool."""
+        self._connection.run("wake", task=task)
 
     def wake_again(self, task: str, pool: str) -> None:
         """For a task that a worker received and could not start."""

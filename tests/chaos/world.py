@@ -22,7 +22,19 @@ from tests.chaos.workers import Step, Workers
 from tests.support.strategies import TYPES
 
 #: These change neither a record nor a counter.
-_HARMLESS = ("read_", "woken", "wake", "listen", "take", "defer", "count_call", "report", "snapshot", "end_callback")
+_HARMLESS = (
+    "read_",
+    "woken",
+    "wake",
+    "listen",
+    "take",
+    "defer",
+    "count_call",
+    "report",
+    "snapshot",
+    "end_callback",
+    "tick",
+)
 #: Once the faults stop, this long must be enough to finish everything.
 _PATIENCE = 4 * 3600
 
@@ -163,9 +175,10 @@ class World:
         if not self.outage("gateway"):
             self.listened += 2
             self.store.processes.listen(reachable=True)
-        for task, period in (("tick", 2), ("reconcile", 10), ("reap", 60)):
+        self.store.steps.tick()
+        for task, period in (("reconcile", 10), ("reap", 60)):
             if self.now // period > before // period:
-                self.store.steps.wake(task, each_pool=task != "tick")
+                self.store.steps.wake(task)
 
     def _act(self):
         """Does all that is due, in a random order."""

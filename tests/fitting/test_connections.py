@@ -122,7 +122,7 @@ def test_a_failover_that_loses_writes_leaks_no_instance_and_finishes_every_kept_
     client = deployment.up(pool, sweeps=sweeps)
     deployment.store.pools.override("default", {"max_instances": 1})
     kept = client.submit_many([{"command": "sleep 0.2", "max_interruptions": 10}] * 120)
-    until(lambda: deployment.store.jobs.finished_count() > 8)
+    until(lambda: deployment.store.results.count() > 8)
     with connect(sentinel.primary.url) as primary:
         # From here on the replica hears nothing, so these launches and jobs are lost with the primary.
         primary.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")

@@ -95,7 +95,7 @@ def test_an_outage_longer_than_lost_after_loses_no_instance(relay, deployment, o
         deployment.kill("gateway")
     else:
         front.silent = True
-        until(lambda: "cannot reach its own gateway.url" in str(deployment.store.pools.status().problems()))
+        until(lambda: "Fix gateway.url" in str(deployment.store.pools.status().problems()))
     until((deployment.folder / "ended").exists)
     if outage == "gateway down":
         deployment.start("gateway")

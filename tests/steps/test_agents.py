@@ -15,7 +15,6 @@ def test_a_join_needs_the_token_and_a_repeat_needs_the_same_secret(rig):
     assert second.join(provider_id=first.machine.id) is None
     assert second.join()["instance"] != first.instance
     assert rig.store.agents.sync(second.secret, first.request()) is None
-    assert rig.store.agents.is_nudged(second.secret, first.instance) is None
     stored = b"".join(rig.redis.dump(name) for name in rig.redis.keys("*"))
     assert rig.redis.keys(rig.key("launch", "*")) == []
     assert first.secret.encode() not in stored
@@ -66,7 +65,7 @@ def test_an_attempt_that_redis_does_not_know_is_stopped_before_more_start(rig):
     agent.finish(first)
     agent.jobs["ghost"], agent.obeys_stop = {"id": "lost-in-a-failover"}, False
     [job] = rig.submit()
-    assert agent.sync() == {"start": [], "stop": ["lost-in-a-failover"], "held": False}
+    assert agent.sync() == {"start": {}, "stop": ["lost-in-a-failover"], "held": False}
     agent.finish("ghost", 143, "stopped")
     assert rig.why(job)[0] == "running"
 

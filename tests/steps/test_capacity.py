@@ -85,7 +85,7 @@ def test_a_warm_job_needs_no_message(rig):
     rig.settle()
     [second] = rig.submit()
     assert rig.redis.keys("ebbtide.*") == []
-    assert rig.store.agents.is_nudged(agent.secret, agent.instance)
+    assert rig.redis.sismember(rig.key("nudged"), agent.instance)
     assert agent.sync()["start"][0]["job"] == second
 
 
@@ -122,5 +122,5 @@ def test_messages_do_not_pile_up_while_no_worker_runs(rig):
     for _ in range(50):
         rig.now += 1
         rig.submit()
-        rig.store.steps.wake("tick", each_pool=False)
+        rig.store.steps.tick()
     assert (rig.redis.llen("ebbtide.test.schedule"), rig.redis.llen("ebbtide.test.stages")) == (1, 1)

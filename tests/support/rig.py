@@ -113,9 +113,9 @@ class Rig:
             if self.now // 10 > before // 10:
                 for agent in self.live_agents():
                     agent.sync()
-                self.store.steps.wake("reconcile", each_pool=True)
+                self.store.steps.wake("reconcile")
             if self.now // 60 > before // 60:
-                self.store.steps.wake("reap", each_pool=True)
+                self.store.steps.wake("reap")
             self.store.steps.tick()
             self.settle()
 

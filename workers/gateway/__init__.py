@@ -19,7 +19,8 @@ from ebbtide.workers.gateway.agent_routes import AgentRoutes
 from ebbtide.workers.gateway.api import Api
 from ebbtide.workers.gateway.hearing import Hearing
 from ebbtide.workers.gateway.http import HttpError
-from ebbtide.workers.gateway.nudges import Nudges
+from ebbtide.workers.gateway.nudges import Nudges, Woken
+from ebbtide.workers.gateway.shortcut import with_shortcut
 from ebbtide.workers.ports import bind
 
 
@@ -35,13 +36,14 @@ class _Gateway(uvicorn.Server):
             Nudges(),
             Hearing(store, config.gateway),
         )
-        self._open_routes = AgentRoutes(config, self._pipeline, self._nudges).routes
-        self._open_routes |= {("GET", "/healthz"): _healthz, ("HEAD", "/healthz"): _healthz}
+        agents = AgentRoutes(config, self._pipeline, self._nudges)
+        self._open_routes = agents.routes | {("GET", "/healthz"): _healthz, ("HEAD", "/healthz"): _healthz}
         self._guarded = Guard(Api(store).app, loaded.token, config.deployment)
         self._exit = asyncio.Event()
         settings = uvicorn.Config(
             self._answer,
             interface="asgi3",
+            http=with_shortcut(agents.sync),
             lifespan="off",
             access_log=False,
             log_config=None,
@@ -78,7 +80,7 @@ class _Gateway(uvicorn.Server):
             task.result() if task.done() else task.cancel()
         self._hearing.stop()
         # Otherwise each waiting agent would hold up the exit.
-        self._nudges.wake(None)
+        self._nudges.wake_all(Woken.CUT_SHORT)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         super().handle_exit(sig, frame)

@@ -1,7 +1,6 @@
 """The routes that agents call. `docs/architecture.md` describes the protocol."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -16,34 +15,35 @@ from ebbtide.store.agents import Agents
 from ebbtide.store.connection import encode
 from ebbtide.store.pipeline import Pipeline
 from ebbtide.workers.gateway.http import HttpError, bearer, read_body
-from ebbtide.workers.gateway.nudges import Nudges, settle
+from ebbtide.workers.gateway.nudges import Nudges, Wait, Woken, wake
 from ebbtide.workers.gateway.secrets import add_secrets
 
 MAX_BODY = 16 * 2**20
+# The cause is in the gateway's log. Whoever asks here has not been authenticated.
+_NO_STORE = "the store cannot be reached; try again"
 
 Message = TypeVar("Message", bound=BaseModel)
-Endpoint = Callable[[Request], Awaitable[Response]]
 
 
-def _endpoint(message: type[Message], handle: Callable[[Request, str, Message], Awaitable[Any]]) -> Endpoint:
-    async def endpoint(request: Request) -> Response:
-        secret = bearer(request)
-        if not secret:
-            raise HttpError(401, "send the agent's secret as `Authorization: Bearer SECRET`")
-        try:
-            answer = await handle(request, secret, message.model_validate_json(await read_body(request, MAX_BODY)))
-        except ValidationError as invalid:
-            first = invalid.errors()[0]
-            field = ".".join(map(str, first["loc"]))
-            raise HttpError(422, f"{field or 'body'}: {first['msg']}", field) from None
-        except Unavailable:
-            # The cause is in the gateway's log. Whoever asks here has not been authenticated.
-            raise HttpError(503, "the store cannot be reached; try again") from None
-        if answer is None:
-            raise HttpError(401, "these credentials are not known")
-        return Response(encode(answer).encode(errors="replace"), media_type="application/json")
+def _parsed(message: type[Message], body: bytes | bytearray) -> Message:
+    try:
+        return message.model_validate_json(body)
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise HttpError(422, f"{field or 'body'}: {first['msg']}", field) from None
 
-    return endpoint
+
+def _encoded(answer: object) -> bytes:
+    if answer is None:
+        raise HttpError(401, "these credentials are not known")
+    return encode(answer).encode(errors="replace")
+
+
+async def _read(request: Request) -> tuple[str, bytearray]:
+    if not (secret := bearer(request)):
+        raise HttpError(401, "send the agent's secret as `Authorization: Bearer SECRET`")
+    return secret, await read_body(request, MAX_BODY)
 
 
 async def _download(request: Request) -> Response:
@@ -53,36 +53,58 @@ async def _download(request: Request) -> Response:
 class AgentRoutes:
     def __init__(self, config: Config, pipeline: Pipeline, nudges: Nudges) -> None:
         self._config, self._agents, self._nudges = config, Agents(pipeline.run), nudges
-        self.routes: dict[tuple[str, str], Endpoint] = {
-            ("POST", "/agent/v1/sync"): _endpoint(Sync, self._sync),
-            ("POST", "/agent/v1/join"): _endpoint(Join, lambda _, secret, join: self._agents.join(secret, join)),
+        self.routes = {
+            ("POST", "/agent/v1/sync"): self._sync,
+            ("POST", "/agent/v1/join"): self._join,
             ("GET", "/agent/v1/agent.pyz"): _download,
         }
 
-    async def _sync(self, request: Request, secret: str, sync: Sync) -> Any:
-        if sync.wait:
-            await self._await_nudge(request, secret, sync)
-        answer = await self._agents.sync(secret, sync)
-        if answer is None:
-            return None
-        for order in answer.get("start", ()):
-            add_secrets(self._config, order)
-        # Lua cannot tell an empty list from an empty map.
-        return {**answer, "start": list(answer.get("start", ())), "stop": list(answer.get("stop", ()))}
+    async def _join(self, request: Request) -> Response:
+        secret, body = await _read(request)
+        try:
+            return Response(
+                _encoded(await self._agents.join(secret, _parsed(Join, body))), media_type="application/json"
+            )
+        except Unavailable:
+            raise HttpError(503, _NO_STORE) from None
 
-    async def _await_nudge(self, request: Request, secret: str, sync: Sync) -> None:
-        # Listening starts before the look at the flag, so that no nudge falls between the two.
-        with self._nudges.expecting(sync.instance) as woken:
-            if await self._agents.is_nudged(secret, sync.instance) is not False:
-                return
-            timer = asyncio.get_running_loop().call_later(sync.wait, settle, woken)
-            hung_up = asyncio.ensure_future(request.receive())
-            hung_up.add_done_callback(lambda _: settle(woken))
-            try:
-                await woken
-                # An agent that has gone must neither claim a job nor count as heard.
-                if hung_up.done():
-                    raise HttpError(400, "the connection was closed")
-            finally:
-                timer.cancel()
-                hung_up.cancel()
+    async def _sync(self, request: Request) -> Response:
+        secret, body = await _read(request)
+        wait, hung_up = Wait(), asyncio.ensure_future(request.receive())
+        hung_up.add_done_callback(lambda _: wake(wait, Woken.CUT_SHORT))
+        try:
+            return Response(await self.sync(secret, body, wait), media_type="application/json")
+        finally:
+            hung_up.cancel()
+
+    async def sync(self, secret: str, body: bytes | bytearray, wait: Wait) -> bytes:
+        """The caller cuts `wait` short if the agent hangs up."""
+        request = _parsed(Sync, body)
+        # Listening starts before the store clears the agent's flag, so that no nudge falls between the two.
+        self._nudges.add(request.instance, wait)
+        try:
+            answer = await self._agents.sync(secret, request)
+            if request.wait and answer and not (answer.get("start") or answer.get("stop") or answer.get("leave")):
+                answer = await self._later_answer(secret, request, wait, answer)
+        except Unavailable:
+            raise HttpError(503, _NO_STORE) from None
+        finally:
+            self._nudges.remove(request.instance, wait)
+        if answer:
+            # Lua cannot tell an empty list from an empty map.
+            answer["start"], answer["stop"] = list(answer.get("start", ())), list(answer.get("stop", ()))
+            for order in answer["start"]:
+                add_secrets(self._config, order)
+        return _encoded(answer)
+
+    async def _later_answer(self, secret: str, request: Sync, wait: Wait, answer: dict[str, Any]) -> Any:
+        timer = asyncio.get_running_loop().call_later(request.wait, wake, wait, Woken.TIMED_OUT)
+        news = await wait
+        timer.cancel()
+        if isinstance(news, dict) and news["seq"] == request.seq:
+            return answer | {"start": news["start"]}
+        if news is Woken.CUT_SHORT:
+            await self._agents.end_wait(request)
+        elif news is not Woken.TIMED_OUT:
+            return await self._agents.sync_again(secret, request)
+        return answer

@@ -31,7 +31,7 @@ class Hearing:
             problem = (
                 f"Agents are silent, and the gateway cannot reach {gateway.agent_url} either: {cause}. Fix gateway.url."
             )
-        self._presence.announce(problem)
+        self._presence.announce_if_due(problem)
         with suppress(Unavailable):
             self._in_doubt = self._store.processes.listen(reachable=problem is None)
 

@@ -1,39 +1,52 @@
-"""Passes the store's nudges to the agents that wait on this gateway."""
+"""Passes the store's nudges to the syncs that wait on this gateway."""
 
 import asyncio
+import json
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from enum import Enum, auto
+from typing import Any
 
 from ebbtide.store.pipeline import Pipeline
 
 
-def settle(future: "asyncio.Future[None]") -> None:
-    if not future.done():
-        future.set_result(None)
+class Woken(Enum):
+    NUDGED = auto()
+    TIMED_OUT = auto()
+    #: The agent has hung up, or the gateway is leaving.
+    CUT_SHORT = auto()
+
+
+#: Its result can also be the orders that a submit has claimed for the sync.
+Wait = asyncio.Future[Woken | dict[str, Any]]
+
+
+def wake(wait: Wait, news: Woken | dict[str, Any]) -> None:
+    if not wait.done():
+        wait.set_result(news)
 
 
 class Nudges:
     def __init__(self) -> None:
-        self._waiting: defaultdict[str, set[asyncio.Future[None]]] = defaultdict(set)
+        self._waits: defaultdict[str, set[Wait]] = defaultdict(set)
 
     async def relay(self, pipeline: Pipeline) -> None:
-        async for instance in pipeline.nudges():
-            self.wake(instance)
+        async for message in pipeline.nudges():
+            if message is None:
+                self.wake_all(Woken.NUDGED)
+                continue
+            instance, _, orders = message.partition(" ")
+            for wait in self._waits.get(instance, ()):
+                wake(wait, json.loads(orders) if orders else Woken.NUDGED)
 
-    def wake(self, instance: str | None) -> None:
-        """None wakes every agent."""
-        for futures in self._waiting.values() if instance is None else [self._waiting.get(instance, set())]:
-            for future in futures:
-                settle(future)
+    def wake_all(self, news: Woken) -> None:
+        for waits in self._waits.values():
+            for wait in waits:
+                wake(wait, news)
 
-    @contextmanager
-    def expecting(self, instance: str) -> Iterator["asyncio.Future[None]"]:
-        future = asyncio.get_running_loop().create_future()
-        self._waiting[instance].add(future)
-        try:
-            yield future
-        finally:
-            self._waiting[instance].remove(future)
-            if not self._waiting[instance]:
-                del self._waiting[instance]
+    def add(self, instance: str, wait: Wait) -> None:
+        self._waits[instance].add(wait)
+
+    def remove(self, instance: str, wait: Wait) -> None:
+        self._waits[instance].remove(wait)
+        if not self._waits[instance]:
+            del self._waits[instance]

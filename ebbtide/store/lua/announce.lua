@@ -1,13 +1,15 @@
 -- uses: catalogue
 -- Marks a process as alive. A worker also offers its catalogue, and its host for `local` pools.
+-- Returns true, having changed nothing, if it needs the whole `catalogue` and has only the `offered` fingerprint.
 local process = args.process
 process.seen_at = now
 
-if args.catalogue then
+if args.offered then
   local current, previous = unpack(call('HMGET', key('catalogue'), 'fingerprint', 'previous'))
-  local mine = args.catalogue.fingerprint
+  local mine = args.offered
   -- A starting worker brings the newest file, unless that is the very one that was just replaced.
   if mine ~= current and (not current or (args.starting and mine ~= previous) or not Process.any('fingerprint', current)) then
+    if not args.catalogue then return true end
     publish(args.catalogue)
   end
 end

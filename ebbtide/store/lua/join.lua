@@ -24,4 +24,4 @@ Instance.obstruct(instance, nil)
 instance.address, instance.workdir = args.address, args.workdir
 Instance.save(instance)
 call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)
-return { instance = instance.id, settings = Pool.rules(instance.pool).agent }
+return { instance = instance.id, settings = Pool.rules(instance.pool, 'agent') }

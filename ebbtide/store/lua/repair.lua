@@ -12,7 +12,7 @@ for _, id in ipairs(ids) do
   local instance = Instance.get(id)
   -- A shortened timeout must also reach the instances that already wait under the old one.
   for _, timeout in ipairs({ 'boot_timeout', 'idle_timeout', 'lost_after' }) do
-    local stage, due = Timer.stage('instance', instance, timeout), instance.timers and instance.timers[timeout]
+    local stage, due = Timer.stage(instance, timeout), instance.timers and instance.timers[timeout]
     if stage and stage.delay ~= NEVER and (not due or due > now + math.max(stage.delay, Agenda.NEAR)) then
       Timer.set('instance', instance, timeout, now + stage.delay)
     end

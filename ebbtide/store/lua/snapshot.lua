@@ -5,7 +5,7 @@ if not pool then return nil end
 call('ZREMRANGEBYSCORE', key('agenda', 'schedule', name), '-inf', now)
 
 local instances, plans = {}, hash(key('allotments', name))
-local sizes = { unpack(Pool.rules(name).sizes) }
+local sizes = Pool.rules(name, 'sizes')
 local seen, overdue = {}, Process.hearing() - 3 * Pool.rules(name).heartbeat
 for _, id in ipairs(call('SMEMBERS', key('instances', name))) do
   local instance = Instance.get(id)
@@ -45,7 +45,7 @@ for head in Queue.heads(name) do
 end
 
 return {
-  now = now, state = pool, config = Pool.rules(name).text, instances = instances, queues = queues,
+  now = now, state = pool, config = Pool.text(name), instances = instances, queues = queues,
   version = {
     epoch = pool.epoch,
     seq = tonumber(call('HGET', key('meta'), 'seq')) or 0,

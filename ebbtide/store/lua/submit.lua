@@ -1,4 +1,5 @@
 -- refused when full
+-- uses: claims
 -- Queues the jobs in ARGV[3], all or none. ARGV[4] has a line with each one's spec. Returns their ids; a repeat changes nothing.
 local memory = redis.pcall('INFO', 'memory')
 local limit = type(memory) == 'string' and tonumber(string.match(memory, '\nmaxmemory:(%d+)')) or 0
@@ -64,15 +65,19 @@ for pool, arrival in pairs(arrived) do
     local instance = Instance.get(id)
     local free = Instance.free(instance)
     local unplanned = call('HEXISTS', key('allotments', pool), id) == 0
-    if unplanned and Shape.fits(need, free) and Instance.starts_left(instance) ~= 0 and nudge(id) then
+    local can_take = unplanned and Shape.fits(need, free) and Instance.starts_left(instance) ~= 0
+    if can_take and alone and (instance.waits_until or 0) > now and not Pool.closed(pool) then
+      Claim.hand_over(instance)
+      if arrival.first.state ~= 'queued' then left = 0 end
+    elseif can_take and nudge(id) then
       left = left - math.floor(free.cpu / need.cpu)
     end
   end
-  if alone and left <= 0 then
+  if not alone or left > 0 then
+    Agenda.wake('schedule', pool)
+  elseif arrival.first.state == 'queued' then
     -- A pass would find nothing more to do.
     call('HSET', key('verdicts', pool), shape, cjson.encode({ covered = 1 }))
-  else
-    Agenda.wake('schedule', pool)
   end
 end
 return { ids = ids }

@@ -5,12 +5,16 @@ local instance = Instance.get(args.instance)
 if not instance or instance.secret ~= args.secret then return nil end
 if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
 -- A request that timed out can arrive after its successor, and would seem to lack the newer attempts.
-if args.seq <= instance.seq then return { start = {}, stop = {} } end
+-- Only the gateway repeats one `again`, after a wait, and it has passed on no reply to it.
+if args.seq < instance.seq + (args.again and 0 or 1) then return { start = {}, stop = {} } end
 instance.seq = args.seq
 if next(instance.attempts) then Instance.save(instance) end
 
-call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)
-call('HSET', key('hearing'), 'heard_at', now)
+if math.abs(now - (instance.heard_at or 0)) >= 100 then
+  instance.heard_at = now
+  call('ZADD', key('heard', instance.pool), Process.hearing(), instance.id)
+  call('HSET', key('hearing'), 'heard_at', now)
+end
 call('SREM', key('nudged'), instance.id)
 
 if not instance.ready then
@@ -33,13 +37,13 @@ for attempt_id, report in pairs(args.attempts) do
     for _, chunk in ipairs(report.chunks) do Log.append(job, chunk.offset, ARGV[chunk.index]) end
     if report.result then
       Result.record(instance, attempt_id, report.result)
-    elseif job.stop then
+    elseif job.stop and not report.stopping then
       table.insert(stop, attempt_id)
     end
   elseif not report.result then
     -- Redis has lost the claim. Nothing else starts here until the attempt is gone.
     has_unknown = true
-    table.insert(stop, attempt_id)
+    if not report.stopping then table.insert(stop, attempt_id) end
   end
 end
 
@@ -62,15 +66,8 @@ if instance.ready and instance.state ~= 'held' then
   Instance.settle(instance)
 end
 
-local start = {}
-for attempt_id, attempt in pairs(instance.attempts) do
-  if not args.attempts[attempt_id] then
-    local job = Job.get(attempt.job)
-    table.insert(start, {
-      id = attempt_id, job = job.id, pool = job.pool, number = job.attempts, seq = job.seq, devices = attempt.devices,
-      spec = call('GET', key('spec', job.id)),
-    })
-  end
-end
-table.sort(start, function(a, b) return a.seq < b.seq end)
+local start = Claim.orders(instance, args.attempts)
+local waits = args.wait > 0 and not has_unknown and #start + #stop == 0
+if waits or instance.waits_until then Instance.save(instance) end
+instance.waits_until = waits and now + args.wait * 1000 or nil
 return { start = start, stop = stop, held = instance.state == 'held' }

@@ -66,7 +66,7 @@ end
 -- Declared together, since jobs and instances act on each other.
 local Job, Instance = {}, {}
 
-local Record = { loaded = {}, changed = {} }
+local Record = { loaded = {}, changed = {}, finished = {} }
 
 function Record.load(name)
   if Record.loaded[name] == nil then
@@ -85,12 +85,21 @@ function Record.delete(name)
 end
 
 function Record.flush()
-  local writes = {}
+  local writes, texts = {}, {}
   for name in pairs(Record.changed) do
     local record = Record.loaded[name]
-    if record then writes[#writes + 1], writes[#writes + 2] = name, cjson.encode(record) else call('DEL', name) end
+    texts[name] = record and cjson.encode(record)
+    if record then writes[#writes + 1], writes[#writes + 2] = name, texts[name] else call('DEL', name) end
   end
   call_in_batches(writes, 'MSET')
+  -- One numbered entry for all the jobs that have finished, so that a waiting client can tell if it missed any.
+  if #Record.finished > 0 then
+    local entry = '0-' .. whole(call('HINCRBY', key('meta'), 'finished', #Record.finished))
+    -- A lone job brings its record, which saves its client a request.
+    local record = #Record.finished == 1 and texts[key('job', Record.finished[1])] or ''
+    record = #record < 1000 and record or ''
+    call('XADD', key('results'), 'MAXLEN', '~', '5000', entry, 'ids', table.concat(Record.finished, ' '), 'record', record)
+  end
 end
 
 local function settings()

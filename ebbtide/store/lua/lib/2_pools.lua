@@ -1,8 +1,18 @@
 -- A pool's rules (from the catalogue) and its changing state, and the live processes.
-local Pool = {}
+local Pool = { parts = {} }
 
-function Pool.rules(name)
-  return Record.load(key('rules', name))
+-- The main rules, or another `part`: 'sizes', 'agent', or a state, for the stages that match it.
+function Pool.rules(name, part)
+  local id = name .. ':' .. (part or 'rules')
+  if not Pool.parts[id] then
+    local text = call('HGET', key('rules', name), part or 'rules')
+    Pool.parts[id] = text and cjson.decode(text)
+  end
+  return Pool.parts[id]
+end
+
+function Pool.text(name)
+  return call('HGET', key('rules', name), 'text') or nil
 end
 
 function Pool.get(name)

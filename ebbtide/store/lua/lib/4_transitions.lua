@@ -12,18 +12,17 @@ function Timer.set(kind, record, stage, due)
   Agenda.add('stages', record.pool, Timer.item(kind, record, stage), due)
 end
 
-local function matches(stage, kind, record)
-  if stage.kind ~= kind or not stage.states[record.state] then return false end
-  for name, value in pairs(stage.labels) do
+local function matches(stage, record)
+  for name, value in pairs(stage.labels or NONE) do
     if not record.labels or record.labels[name] ~= value then return false end
   end
   return not stage.type or stage.type == record.type
 end
 
 -- The stage of this name, if it applies to the record as it is now.
-function Timer.stage(kind, record, name)
-  for _, stage in ipairs(Pool.rules(record.pool).stages) do
-    if stage.name == name then return matches(stage, kind, record) and stage end
+function Timer.stage(record, name)
+  for _, stage in ipairs(Pool.rules(record.pool, record.state)) do
+    if stage.name == name then return matches(stage, record) and stage end
   end
 end
 
@@ -41,18 +40,18 @@ local function start_timer(kind, record, stage)
   if delay == NEVER then return end
   -- Reclaims come at random, and this stage's delay is their mean.
   if stage.name == 'sim_reclaim' then delay = -delay * math.log(math.max(random_share(), 1e-9)) end
-  if stage.jitter > 0 then delay = delay + stage.jitter * random_share() end
+  if stage.jitter then delay = delay + stage.jitter * random_share() end
   Timer.set(kind, record, stage.name, now + math.ceil(delay))
 end
 
 -- A stay lasts while the record moves among a stage's states. Ends the stays that are over, and begins new ones.
 function Timer.move(kind, record, from)
   for name in pairs(record.timers or NONE) do
-    if not Timer.stage(kind, record, name) then Timer.remove(kind, record, name) end
+    if not Timer.stage(record, name) then Timer.remove(kind, record, name) end
   end
   local groups, drawn
-  for _, stage in ipairs(Pool.rules(record.pool).stages) do
-    if stage.states[record.state] and not (from and stage.states[from]) and matches(stage, kind, record) then
+  for _, stage in ipairs(Pool.rules(record.pool, record.state)) do
+    if not (from and stage.states[from]) and matches(stage, record) then
       if stage.group then
         groups, drawn = groups or {}, drawn or {}
         -- Each replaces the choice so far with its share of the weight so far, which draws one by weight.

@@ -22,6 +22,7 @@ function Queue.heads(pool)
   local offset, page, index = 0, {}, 1
   return function()
     if index > #page then
+      if offset > 0 and #page < 64 then return nil end
       page, index = call('ZRANGE', key('heads', pool), offset, offset + 31, 'WITHSCORES'), 1
       offset = offset + 32
       if #page == 0 then return nil end
@@ -59,6 +60,19 @@ end
 
 function Queue.remove(job)
   change_queue(job, 'ZREM', entry_of(job))
+end
+
+-- Takes the first job off a queue, and returns its id.
+function Queue.pop(pool, shape)
+  local queue, heads = key('queue', pool, shape), key('heads', pool)
+  local first, second = call('ZPOPMIN', queue)[1], call('ZRANGE', queue, '0', '0', 'WITHSCORES')
+  if second[1] then
+    call('ZADD', heads, second[2], string.sub(second[1], 1, 12) .. shape)
+  else
+    call('HDEL', key('verdicts', pool), shape)
+  end
+  call('ZREM', heads, string.sub(first, 1, 12) .. shape)
+  return string.sub(first, 13)
 end
 
 function Queue.position(job)

@@ -29,8 +29,7 @@ function Job.finish(job, outcome)
   call('ZADD', key('finished'), now, job.id)
   if job.logs then call('ZADD', key('logged'), now, job.id) end
   if job.on_done then Agenda.call_back('job', job, job.on_done) end
-  local number = call('HINCRBY', key('meta'), 'finished', 1)
-  call('XADD', key('results'), 'MAXLEN', '~', 5000, string.format('0-%d', number), 'id', job.id)
+  Record.finished[#Record.finished + 1] = job.id
 end
 
 -- The job rejoins its queue after a backoff, and not before its last attempt is known to be over.

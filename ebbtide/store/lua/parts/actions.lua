@@ -101,8 +101,8 @@ function actions.hold(instance, stage)
   Instance.hold(instance, 3600000, 'stage_held', 'Stage ' .. stage.name .. ' holds it.')
 end
 
-function actions.send(record, stage)
-  Agenda.call_back(stage.kind, record, stage)
+function actions.send(record, stage, kind)
+  Agenda.call_back(kind, record, stage)
   -- The record's own reason stays, since its state has not changed.
   add_event(record, 'stage', 'Stage ' .. stage.name .. ' sent ' .. stage.task .. '.')
 end

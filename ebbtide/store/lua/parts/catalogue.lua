@@ -6,7 +6,7 @@ local function publish(catalogue)
   Record.save(key('settings'), catalogue.settings)
   for pool, rules in pairs(catalogue.pools) do
     call('SADD', key('pools'), pool)
-    Record.save(key('rules', pool), rules)
+    for part, text in pairs(rules) do call('HSET', key('rules', pool), part, text) end
     if not Pool.get(pool) then Record.save(key('pool', pool), { epoch = 0, overrides = {}, reports = {} }) end
   end
   for _, pool in ipairs(call('SMEMBERS', key('pools'))) do

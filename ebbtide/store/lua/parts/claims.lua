@@ -47,9 +47,8 @@ local function free_devices(instance, count)
 end
 
 function Claim.start(instance, shape)
-  local job = Job.get(Queue.at(instance.pool, shape, 0).id)
+  local job = Job.get(Queue.pop(instance.pool, shape))
   local attempt_id = random_hex(16)
-  Queue.remove(job)
   job.attempts, job.attempt, job.instance, job.started_at = job.attempts + 1, attempt_id, instance.id, nil
   transition('job', job, 'starting', 'claimed', 'Attempt ' .. job.attempts .. ' is on ' .. instance.id .. '.')
   call('SADD', key('active', job.pool), job.id)
@@ -86,4 +85,33 @@ function Claim.fill(instance)
     call('HDEL', key('allotments', pool), instance.id)
   end
   if replan then Agenda.wake('schedule', pool) end
+end
+
+-- What an agent needs to start the instance's attempts, but for those that it `holds`.
+function Claim.orders(instance, holds)
+  local orders = {}
+  for attempt_id, attempt in pairs(instance.attempts) do
+    if not holds[attempt_id] then
+      local job = Job.get(attempt.job)
+      table.insert(orders, {
+        id = attempt_id, job = job.id, pool = job.pool, number = job.attempts, seq = job.seq, devices = attempt.devices,
+        spec = call('GET', key('spec', job.id)),
+      })
+    end
+  end
+  table.sort(orders, function(a, b) return a.seq < b.seq end)
+  return orders
+end
+
+-- Claims for an agent whose sync is waiting at a gateway, which saves that a call. If the message is lost, the
+-- agent's next sync gets the same orders.
+function Claim.hand_over(instance)
+  local holds = {}
+  for attempt_id in pairs(instance.attempts) do holds[attempt_id] = true end
+  instance.waits_until = nil
+  Instance.save(instance)
+  Claim.fill(instance)
+  Instance.settle(instance)
+  local news = { seq = instance.seq, start = Claim.orders(instance, holds) }
+  call('PUBLISH', key('nudges'), instance.id .. ' ' .. cjson.encode(news))
 end

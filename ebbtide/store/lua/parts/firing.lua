@@ -10,8 +10,8 @@ local function fire(pool, item)
     record.timers[name] = nil
     Record.save(key(kind, id), record)
     -- The stage may have been edited or removed since the timer was set.
-    local stage = Timer.stage(kind, record, name)
-    if stage and (stage.own_delay or Timer.delay(record, stage) ~= NEVER) then wait = actions[stage.action](record, stage) end
+    local stage = Timer.stage(record, name)
+    if stage and (stage.own_delay or Timer.delay(record, stage) ~= NEVER) then wait = actions[stage.action](record, stage, kind) end
   end
   -- Only now, so that an action that raises an error is tried again.
   Agenda.remove('stages', pool, item)
