@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint bench install
+.PHONY: run test lint bench chaos install
 
 run: $(INSTALLED)
 	$(BIN)/ebbtide --config examples/ebbtide.yaml run --file examples/batch.yaml
@@ -17,9 +17,17 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The peers get an environment of their own, since what they install changes how Celery runs.
 bench: $(INSTALLED)
-	for name in jobs backlog timers ec2; do $(BIN)/python -m benchmarks.$$name || exit; done
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/bench
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/bench --editable . --group dev --group bench
+	build/bench/bin/python -m benchmarks.peers
+	for name in footprint agents backlog timers ec2; do $(BIN)/python -m benchmarks.$$name || exit; done
 	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10100/d --duration 5m --seed 1'
+
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.simulated
+	$(BIN)/python -m tests.chaos.processes
 
 install: $(INSTALLED)
 

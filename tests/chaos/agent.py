@@ -70,7 +70,9 @@ class Agent:
             if run.ends_at <= now:
                 kind, ago = "stopped" if run.stopped else "exited", int((now - run.ends_at) * 1000)
                 attempts[id_]["result"] = {"kind": kind, "exit_code": run.code, "message": "It ended.", "ago": ago}
-        return Sync(instance=self.instance, run="r", seq=self.seq, ready=True, attempts=attempts)
+        # A job that a submit hands to a waiting sync arrives only with the next, as if that reply were lost.
+        wait = self.world.rng.choice([0, HEARTBEAT])
+        return Sync(instance=self.instance, run="r", seq=self.seq, ready=True, attempts=attempts, wait=wait)
 
     def _take(self, request, reply):
         world, runs = self.world, self.machine.runs

@@ -123,4 +123,5 @@ def test_messages_do_not_pile_up_while_no_worker_runs(rig):
         rig.now += 1
         rig.submit()
         rig.store.steps.tick()
-    assert (rig.redis.llen("ebbtide.test.schedule"), rig.redis.llen("ebbtide.test.stages")) == (1, 1)
+        rig.store.steps.wake("reconcile")
+    assert (rig.redis.llen("ebbtide.test.schedule"), rig.redis.llen("ebbtide.test.sweeps")) == (1, 1)

@@ -2,12 +2,15 @@
 
 import ast
 import base64
+import os
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from ebbtide import agent
+from ebbtide.agent.folders import Folders
 from ebbtide.agent.loop import patience
 from ebbtide.agent.output import Output
 from ebbtide.agent.result import read_result
@@ -61,3 +64,13 @@ def test_a_bad_result_is_left_out_with_a_remark(tmp_path, written, remark):
     result, said = read_result(str(tmp_path / "result"))
     assert result is None
     assert remark in said
+
+
+@pytest.mark.parametrize("trace", ["", "touch a", "chmod 500 .", "mkdir $PWD.result", "rmdir $PWD"])
+def test_a_folder_is_reused_only_if_the_job_left_no_trace(tmp_path, trace):
+    folders = Folders(str(tmp_path))
+    used = folders.take()
+    subprocess.run(["sh", "-c", trace], cwd=used, check=True)
+    folders.give_back(used)
+    taken = folders.take()
+    assert (taken == used, os.listdir(taken)) == (not trace, [])

@@ -1,0 +1,1 @@
+"""What each release stored in Redis. A snapshot is never changed, since every later release must open it."""
