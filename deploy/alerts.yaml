@@ -39,6 +39,6 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Most calls to the provider of pool {{ $labels.pool }} fail."}
       - alert: EbbtideCounterDrift
-        expr: max by (pool) (increase(ebbtide_counter_drift_total[1h])) > 0
+        expr: max by (pool) (increase(ebbtide_drift_total[1h])) > 0
         labels: {severity: warning}
         annotations: {summary: "Counters of pool {{ $labels.pool }} were repaired. Redis may have lost writes."}

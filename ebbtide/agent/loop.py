@@ -25,6 +25,8 @@ from .user import jobs_folder
 UNSENT_RESULT_LIMIT = 6 * 3600
 #: Starts and output wait this long for a result to travel with.
 _LINGER = 0.02
+#: How long the receipt for a result may wait for the next job. Until it comes, the result counts as unsent.
+_RECEIPT = 0.1
 #: How long a shutdown waits for the gateway.
 _FAREWELL = 2.0
 
@@ -181,7 +183,8 @@ class Loop:
         # A waiting sync is the heartbeat too. Reports go with it only if no more can follow.
         if may_wait and (due > now + _LINGER or not (runner.running or runner.has_much_output)):
             self._sync_at = now + 2 * self._heartbeat
-            self._waiting_sync.send({**self._request(), "wait": self._heartbeat})
+            wait = min(_RECEIPT, self._heartbeat) if runner.attempts and not runner.running else self._heartbeat
+            self._waiting_sync.send({**self._request(), "wait": wait})
         elif due <= now:
             # Setup output is sent early and often at first, so that a short boot_timeout can show it.
             pause = max(0.25, (now - self._joined_at) / 4)

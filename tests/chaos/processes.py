@@ -2,6 +2,7 @@
 
 import random
 import signal
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -10,6 +11,7 @@ from contextlib import closing, suppress
 import psutil
 
 from benchmarks.measuring import temporary_deployment
+from ebbtide.workers.services import SUPERVISED
 from tests.support.deployment import LARGE
 from tests.support.servers import Relay, free_port
 from tests.support.waiting import until
@@ -29,7 +31,8 @@ class Monkey:
 
     def start(self, name):
         env = {"EBBTIDE_GATEWAY_LISTEN": f"127.0.0.1:{self.ports[name]}"} if name in self.ports else {}
-        self.deployment.start(name, env=env)
+        # As under `up`, it waits for a Redis that is down as it starts.
+        self.deployment.start(name, env=env | {SUPERVISED: "1"}, stdin=subprocess.PIPE)
 
     def strike(self):
         """Draws from a deck, so that even a short run sees every fault."""

@@ -6,30 +6,31 @@ import multiprocessing
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 
 from ebbtide.workers.private_redis import private_redis
 from tests.chaos.checker import Violation
 from tests.chaos.world import World
 
-JOBS_IN_A_WORLD = 250
+JOBS_IN_A_WORLD = 500
 
 
-def run_world(url, seed):
+def run_world(url, seed, jobs):
     world = World(url, seed)
     with closing(world.store.connection):
         try:
-            world.run(JOBS_IN_A_WORLD)
+            world.run(jobs)
         except (Violation, Exception) as error:
-            error.add_note(f"Replay it: python -m tests.chaos.simulated --seed {seed} --jobs {JOBS_IN_A_WORLD}")
+            error.add_note(f"Replay it: python -m tests.chaos.simulated --seed {seed} --jobs {jobs}")
             raise
     return world
 
 
-def _summary(seed):
+def _summary(jobs, seed):
     logging.disable()
     with private_redis() as url:
         try:
-            world = run_world(url, seed)
+            world = run_world(url, seed, jobs)
         except Violation as violation:
             print(violation, *violation.__notes__, sep="\n", flush=True)
             return Counter(violations=1), Counter()
@@ -42,8 +43,9 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     options, totals, faults, began = parser.parse_args(), Counter(violations=0), Counter(), time.monotonic()
     seeds = range(options.seed, options.seed - (-options.jobs // JOBS_IN_A_WORLD))
+    summary = partial(_summary, min(options.jobs, JOBS_IN_A_WORLD))
     with multiprocessing.Pool() as processes:
-        for done, (counts, struck) in enumerate(processes.imap_unordered(_summary, seeds), 1):
+        for done, (counts, struck) in enumerate(processes.imap_unordered(summary, seeds), 1):
             totals.update(counts)
             faults.update(struck)
             if done % 20 == 0 or done == len(seeds):

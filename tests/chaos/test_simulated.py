@@ -2,12 +2,15 @@
 
 import hashlib
 import logging
+from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from ebbtide.control import reconcile, teardown
 from ebbtide.control.listing import ListingFailed, list_pool
+from ebbtide.planner.rooms import Room
 from ebbtide.providers.base import Teardown
 from ebbtide.store import connection
 from ebbtide.store.scripts import Script, script
@@ -24,14 +27,13 @@ def _quiet():
     logging.disable(logging.NOTSET)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_the_guarantees_hold(shared_redis, seed):
-    world = run_world(shared_redis.url, seed)
-    assert world.struck["crash"] and world.struck["lost provider reply"]
+def test_the_guarantees_hold(shared_redis):
+    struck = sum((run_world(shared_redis.url, seed, 100).struck for seed in range(12)), Counter())
+    assert {"crash", "lost message", "lost provider reply", "stale listing", "quota change", "reclaim"} <= set(struck)
 
 
 def test_a_seed_replays_its_run(shared_redis):
-    assert len({run_world(shared_redis.url, 100).trace.digest() for _ in range(2)}) == 1
+    assert len({run_world(shared_redis.url, 100, 50).trace.digest() for _ in range(2)}) == 1
 
 
 def in_lua(right, wrong):
@@ -55,6 +57,10 @@ def new_token(provider, request):
     return provider.launch({**request, "key": str(provider.world.now)})
 
 
+def without_pending(view, of=Room.of):
+    return of(replace(view, draining=True) if view.state in ("requested", "booting") else view)
+
+
 def gone_at_once(provider, leaving, owner, terminate=teardown._terminate):
     return dict.fromkeys(terminate(provider, leaving, owner), Teardown.GONE)
 
@@ -72,10 +78,7 @@ BUGS = {
         2,
         in_lua("job.state == 'queued' and not job.attempt and", "job.state == 'queued' and"),
     ),
-    "pending capacity is not counted": (
-        3,
-        in_lua("not (instance.ending and instance.state == 'terminating') and {", "instance.state ~= 'booting' and {"),
-    ),
+    "pending capacity is not counted": (3, (Room, "of", without_pending)),
     "a counter misses a transition": (
         3,
         in_lua(
@@ -100,7 +103,7 @@ def test_the_checker_catches(shared_redis, monkeypatch, bug):
     guarantee, change = BUGS[bug]
     monkeypatch.setattr(*change)
     with pytest.raises(Violation) as caught:
-        for seed in range(8):
-            run_world(shared_redis.url, seed)
+        for seed in range(20):
+            run_world(shared_redis.url, seed, 100)
     assert caught.value.guarantee == guarantee
     assert "--seed" in caught.value.__notes__[0]

@@ -36,7 +36,7 @@ _HARMLESS = (
     "tick",
 )
 #: Once the faults stop, this long must be enough to finish everything.
-_PATIENCE = 4 * 3600
+_PATIENCE = 3600
 
 
 def _pool(rng):
@@ -72,6 +72,7 @@ class World:
         self._intensity, self._outages = self.rng.choice([0.3, 1, 1, 2]), {}
         #: Seconds for which a gateway has listened, and agents' requests that are still on their way.
         self.listened, self.late = 0, []
+        self._durations = self.rng.choice([[0, 0.5, 2, 2, 5], [0, 0.5, 2, 2, 5], [0, 0, 2, 2, 5, 5, 20, 50, 90]])
         connection = _Watched(url, "test", clock=lambda: self.now, rng=self.rng)
         connection.world, self.redis, self.store = self, connection.redis, Store(connection)
         self.redis.flushall()
@@ -98,9 +99,7 @@ class World:
 
     def draw_run(self):
         """How long a process takes, and its exit code."""
-        return self.rng.choice([0, 0.5, 2, 2, 5, 5, 20, 90][: 7 + (self.rng.random() < 0.2)]), int(
-            self.rng.random() < 0.1
-        )
+        return self.rng.choice(self._durations), int(self.rng.random() < 0.1)
 
     def launched(self, machine, assignment):
         if assignment:
@@ -117,7 +116,7 @@ class World:
 
     def run(self, jobs):
         while len(self.accepted) < jobs:
-            if self.rng.random() < 0.2 and len(self.accepted) - len(self.checker.finals) < 60:
+            if self.rng.random() < 0.4 and len(self.accepted) - len(self.checker.finals) < 60:
                 self._submit(min(self.rng.choice([1, 1, 3, 10, 30]), jobs - len(self.accepted)))
             self._misbehave()
             self._pass_time()
@@ -152,7 +151,7 @@ class World:
     def _misbehave(self):
         rng, machines = self.rng, self.ledger.ours()
         for name in ("gateway", "listings", "workers"):
-            if not self.outage(name) and self.strikes(f"{name} down", 0.004):
+            if not self.outage(name) and self.strikes(f"{name} down", 0.008):
                 self._outages[name] = self.now + rng.uniform(5, 90)
         if self.strikes("quota change", 0.02):
             self.ledger.quota = rng.choice([None, None, 1, 3, 5])
@@ -162,7 +161,7 @@ class World:
             self.ledger.destroy(rng.choice(machines))
         if self.agents and self.strikes("silent agent", 0.03):
             rng.choice(list(self.agents.values())).silent_until = self.now + rng.uniform(5, 150)
-        if self.checker.records and self.strikes("operator", 0.01):
+        if self.checker.records and self.strikes("operator", 0.03):
             self.store.instances.operate(rng.choice(["drain", "terminate"]), [rng.choice(list(self.checker.records))])
 
     def _pass_time(self):

@@ -33,7 +33,7 @@ def test_a_submit_launches_with_no_beat_and_each_family_can_have_its_own_worker(
     until(lambda: len(deployment.store.pools.status().processes) == 3)
     assert deployment.client.submit(["true"]).wait(60).state == "succeeded"
     assert "--queues submit,stages,teardown,sweeps" in deployment.cli("status").stdout
-    assert ("launched 1" in deployment.log("provision"), "launched 1" in deployment.log("schedule")) == (True, False)
+    assert [" requested. " in deployment.log(family) for family in ("schedule", "provision")] == [True, False]
     deployment.start("teardown", "worker", "--queues", "teardown")
 
 

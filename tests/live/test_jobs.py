@@ -43,7 +43,8 @@ def test_a_job_gets_its_text_unchanged_and_none_of_our_secrets(deployment, clien
     ]
     assert not [secret for secret in (*secrets, "not-for-jobs") if secret in str(seen)]
     assert env["BIG"] not in deployment.cli("describe", job.id, "--json").stdout + (folder / "boot.json").read_text()
-    until(lambda: not list((folder / "jobs").iterdir()))
+    assert client.submit("touch litter").wait(60).exit_code == 0
+    until(lambda: not list(folder.glob("jobs/*/litter")))
 
 
 def test_outcomes(deployment, client):

@@ -78,7 +78,7 @@ class _StoreCollector(Collector):
             ("oldest_teardown_seconds", "How long the oldest teardown has taken.", "oldest_teardown"),
             ("orphans", "Instances with our tags and no record, at the last sweep.", "orphans"),
             ("orphans_reaped_total", "Orphans and strays that were handed to teardown.", "reaped"),
-            ("counter_drift_total", "Counters that reconcile had to repair.", "drift"),
+            ("drift_total", "Counters that reconcile had to repair.", "drift"),
         ):
             yield _family(name, text, "pool", {(pool,): getattr(each, field) for pool, each in totals})
         yield _histogram(

@@ -21,6 +21,7 @@ _REPLY = b"HTTP/1.1 %d \r\ncontent-type: application/json\r\ncontent-length: %d\
 def with_shortcut(sync: Callable[[str, bytes, Wait], Awaitable[bytes]]) -> type[HttpToolsProtocol]:
     class Protocol(HttpToolsProtocol):
         _wait: Wait | None = None
+        _leaving = False
 
         def data_received(self, data: bytes) -> None:
             if self._wait:
@@ -46,8 +47,15 @@ def with_shortcut(sync: Callable[[str, bytes, Wait], Awaitable[bytes]]) -> type[
                 self._wait = None
                 if not self.transport.is_closing():
                     self.transport.write(_REPLY % (status, len(reply), reply))
-                if status != 200:
+                if status != 200 or self._leaving:
                     self.transport.close()
+
+        def shutdown(self) -> None:
+            self._leaving = True
+            if self._wait:
+                wake(self._wait, Woken.CUT_SHORT)
+            else:
+                super().shutdown()
 
         def connection_lost(self, exc: Exception | None) -> None:
             if self._wait:
