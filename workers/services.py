@@ -1,5 +1,6 @@
 """Runs one service in this process: a worker, beat, the gateway or Flower."""
 
+import gc
 import logging
 import os
 import signal
@@ -33,6 +34,8 @@ def _end_with_supervisor() -> None:
 def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES, *, local: bool = True) -> None:
     if role == "worker":
         loaded.check_gateway()
+    # The command line collects rarely, which in a service would mean long pauses.
+    gc.set_threshold(2000)
     log_to_stderr(role, loaded.config.log_format)
     # Until the service installs its own handler, and again afterwards, so that Redis is released on the way out.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))

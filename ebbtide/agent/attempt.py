@@ -12,7 +12,7 @@ from typing import Any
 
 from .folders import Folders
 from .output import Output
-from .processes import Neighbours, escapees, shell_code, signal_each, signal_group, spawn
+from .processes import Neighbours, escapees, shell_code, signal_each, signal_group, spawn, spawn_as
 from .result import read_result
 from .user import User, hand_over, other_user
 
@@ -78,9 +78,11 @@ class Attempt:
             self._finish("start_failed", f"Cannot enter the workdir {workdir[:500]!r}: {error.strerror}.")
             return
         try:
-            self.pid = spawn(
-                argv, {**environment, **self._variables(workdir, environment)}, writers[0], writers[1], self._user
-            )
+            environment = {**environment, **self._variables(workdir, environment)}
+            if self._user:
+                self.pid = spawn_as(self._user, argv, workdir, environment, writers)
+            else:
+                self.pid = spawn(argv, environment, *writers)
             self._started_at = time.monotonic()
         except OSError as error:
             message = f"Cannot run {argv[0][:500]!r}: {error.strerror}."

@@ -39,8 +39,9 @@ def keep_files_from_children() -> None:
             os.set_inheritable(int(name), int(name) <= 2)
 
 
-def _find(program: bytes, search_path: bytes) -> bytes:
+def _find(program: bytes, environment: dict[bytes, bytes]) -> bytes:
     """The first that can be run, or else the first that exists, so that the error says why it cannot."""
+    search_path = environment.get(b"PATH", os.defpath.encode())
     paths = [program] if b"/" in program else [(folder or b".") + b"/" + program for folder in search_path.split(b":")]
     for mode in (os.X_OK, os.F_OK):
         for path in paths:
@@ -49,12 +50,10 @@ def _find(program: bytes, search_path: bytes) -> bytes:
     raise FileNotFoundError(errno.ENOENT, "no such program")
 
 
-def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int, user: User | None = None) -> int:
+def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr: int) -> int:
     """Starts a process group in the current folder. The program is looked for on the job's own PATH."""
     words = [word.encode() for word in argv]
-    path = _find(words[0], environment.get(b"PATH", os.defpath.encode()))
-    if user:
-        return _spawn_as(user, path, words, environment, (stdout, stderr))
+    path = _find(words[0], environment)
     files = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
         (os.POSIX_SPAWN_DUP2, stdout, 1),
@@ -63,19 +62,28 @@ def spawn(argv: list[str], environment: dict[bytes, bytes], stdout: int, stderr:
     return os.posix_spawn(path, words, environment, file_actions=files, setpgroup=0, setsigdef=_DEFAULT_SIGNALS)
 
 
-def _spawn_as(
-    user: User, path: bytes, words: list[bytes], environment: dict[bytes, bytes], pipes: tuple[int, int]
-) -> int:
-    """Slower than posix_spawn, which cannot change the user."""
+def spawn_as(user: User, argv: list[str], workdir: str, environment: dict[bytes, bytes], pipes: list[int]) -> int:
+    """Slower than `spawn`, which cannot change the user. The folder and the program are reached as that user."""
     import subprocess
+
+    def prepare() -> None:
+        os.setpgrp()
+        os.chdir(workdir.encode())
 
     # Otherwise the job could not open /dev/stdout.
     for pipe in pipes:
         os.fchown(pipe, user.uid, user.gid)
-    process = subprocess.Popen(
-        words, executable=path, env=environment, stdin=subprocess.DEVNULL, stdout=pipes[0], stderr=pipes[1],
-        user=user.uid, group=user.gid, extra_groups=user.groups, preexec_fn=os.setpgrp,
-    )  # fmt: skip
+    try:
+        process = subprocess.Popen(
+            [word.encode() for word in argv], env=environment, stdin=subprocess.DEVNULL, stdout=pipes[0],
+            stderr=pipes[1], user=user.uid, group=user.gid, extra_groups=user.groups, preexec_fn=prepare,
+        )  # fmt: skip
+    except subprocess.SubprocessError:
+        raise PermissionError(errno.EACCES, f"the user of run_as cannot enter the workdir {workdir[:500]!r}") from None
+    except PermissionError:
+        # Popen also says so if a folder on the PATH is closed to the user and the program is in none.
+        _find(argv[0].encode(), environment)
+        raise
     # The agent collects every exit itself.
     process.returncode = 0
     return process.pid
@@ -145,10 +153,13 @@ def descendants(pid: int) -> list[int]:
 
 def _belongs(pid: int, variable: bytes, alone: bool) -> bool:
     """With no other attempt running, a process that has dropped all of our variables is this attempt's too."""
-    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as file:
-        environment = file.read()
-        return variable in environment.split(b"\0") or (alone and b"EBBTIDE_INSTANCE_ID=" not in environment)
-    return False
+    try:
+        with open(f"/proc/{pid}/environ", "rb") as file:
+            environment = file.read()
+    except OSError as error:
+        # In a container, even root may not read another user's.
+        return alone and isinstance(error, PermissionError)
+    return variable in environment.split(b"\0") or (alone and b"EBBTIDE_INSTANCE_ID=" not in environment)
 
 
 def escapees(leader: int, variable: bytes, neighbours: Neighbours) -> list[int]:

@@ -1,5 +1,6 @@
 """The command line. Its modules import the rest of Ebbtide only inside commands, so that `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -19,9 +20,13 @@ def _run() -> None:
         app(prog_name="ebbtide")
     finally:
         sys.stdout.flush()
+        # Spares the interpreter a last collection on its way out.
+        gc.freeze()
 
 
 def main() -> None:
+    # Importing makes much to keep and little to collect, and so does a short command.
+    gc.set_threshold(200_000)
     sys.stdout = sys.stdout or open(os.devnull, "w")  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Users' text may not fit the terminal's encoding.

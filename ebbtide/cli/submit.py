@@ -1,5 +1,6 @@
 """`run` and `submit`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -56,6 +57,9 @@ def submit(
     image: Annotated[str | None, typer.Option(help="For pools that run images.")] = None,
     entrypoint: Annotated[str | None, typer.Option(help="Replaces the image's.")] = None,
 ) -> None:
+    if context.info_name == "submit":
+        # Looking for them reads every installed package. `run` leaves this alone, since its jobs would inherit it.
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from ebbtide.cli import running
     from ebbtide.cli.order import Order
 

@@ -81,8 +81,6 @@ def _send_chunk(store: Store, chunk: list[Submission], fingerprint: str | None =
         try:
             return store.jobs.submit(chunk, fingerprint)
         except Unreachable as error:
-            # The chunk may be in, so it must not be refused as outdated and then sent under new ids.
-            fingerprint = None
             if time.monotonic() > deadline:
                 doubt = f"{len(chunk)} jobs, from {chunk[0].id} on, may have been queued; a `key` makes a repeat safe."
                 raise Unreachable(f"{error} {doubt}") from None

@@ -107,7 +107,9 @@ class Catalogues:
 
     def publish(self, catalogue: Catalogue, *, replace_unused: bool) -> None:
         """For use before any worker has: it never replaces what a live worker published."""
-        self._connection.run("publish", catalogue=for_scripts(catalogue), replace_unused=replace_unused)
+        self._known = (catalogue.fingerprint, catalogue)
+        if self._read(None)[0] is not catalogue:
+            self._connection.run("publish", catalogue=for_scripts(catalogue), replace_unused=replace_unused)
 
     @property
     def last_read(self) -> tuple[str, Catalogue] | None:

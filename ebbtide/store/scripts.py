@@ -20,7 +20,8 @@ FORMAT = 1
 _FOLDER = Path(__file__).with_name("lua")
 
 #: Those of `actions` are left alone, since they are called by a name that is known only then.
-_FUNCTION = re.compile(r"^(?:local )?function ([A-Z]\w+\.\w+|\w+)\(.*?^end$", re.MULTILINE | re.DOTALL)
+_FUNCTION = re.compile(r"^((?:local )?function ([A-Z]\w+\.\w+|\w+)\((?:.*\n)+?end$)", re.MULTILINE)
+_NAME = re.compile(r"[A-Z]\w+\.\w+|\w+")
 
 _FRAME = """#!lua flags=no-cluster{flags}
 local FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES = {constants}
@@ -50,16 +51,24 @@ def _lua(value: object) -> str:
     return "true" if value is True else repr(value)
 
 
-def _without_unused(library: str, rest: str) -> str:
+@cache
+def _pieces(file: Path) -> list[tuple[str | None, str]]:
+    """A file's functions by name, and the text between them with no name."""
+    parts = _FUNCTION.split(file.read_text())
+    pieces: list[tuple[str | None, str]] = [(None, parts[0])]
+    for function, name, after in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
+        pieces += [(name, function), (None, after)]
+    return pieces
+
+
+def _without_unused(files: list[Path], rest: str) -> str:
     """Redis builds every function of a script anew on each call, so those that it cannot reach are left out."""
-    functions = {match[1]: match[0] for match in _FUNCTION.finditer(library)}
-    used: set[str] = set()
-    texts = [rest, _FUNCTION.sub("", library)]
+    pieces = [piece for file in files for piece in _pieces(file)]
+    unused = {name: text for name, text in pieces if name}
+    texts = [rest, *(text for name, text in pieces if not name)]
     for text in texts:
-        names = (functions.keys() & re.findall(r"[A-Z]\w+\.\w+|\w+", text)) - used
-        used |= names
-        texts += (functions[name] for name in names)
-    return _FUNCTION.sub(lambda match: match[0] if match[1] in used else "", library)
+        texts += (unused.pop(name) for name in unused.keys() & _NAME.findall(text))
+    return "".join(text for name, text in pieces if name not in unused)
 
 
 @cache
@@ -74,7 +83,7 @@ def script(name: str) -> Script:
     source = _FRAME.format(
         flags=flags and f",{flags}",
         constants=", ".join(map(_lua, (FORMAT, TRANSITIONS, TASKS, PROVIDER_FAMILIES))),
-        library=_without_unused("\n".join(file.read_text() for file in files), _FRAME + body),
+        library=_without_unused(files, _FRAME + body),
         writes="false" if readonly else "true",
         body=body,
     )

@@ -1,7 +1,5 @@
 """Redis with TLS, ACL users and Sentinel, and the gateway with TLS."""
 
-import os
-import pwd
 import re
 import ssl
 import subprocess
@@ -133,22 +131,3 @@ def test_a_failover_that_loses_writes_leaks_no_instance_and_finishes_every_kept_
     assert {job.state for job in until(lambda: list(client.as_completed(kept, 120)), 150)} == {"succeeded"}
     until(lambda: not deployment.agents())
     deployment.await_empty_pool()
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
-def test_run_as_drops_root(deployment):
-    client = deployment.up({"run_as": "nobody"})
-    job = client.submit('id -u > /dev/stdout; touch mine; pwd; echo 1 > "$EBBTIDE_RESULT"; ! cat /proc/$PPID/environ')
-    assert (job.wait(60).exit_code, job.result) == (0, 1)
-    user, folder = job.logs("stdout").decode().split()
-    assert int(user) == pwd.getpwnam("nobody").pw_uid
-    assert client.submit(["no-such-program"]).wait(60).exit_code == 127
-    deployment.agents()[0].kill()
-    deployment.await_empty_pool()
-    assert not Path(folder).parent.exists()
-
-
-def test_an_unknown_run_as_fails_no_job_and_says_so(deployment):
-    job = deployment.up({"run_as": "no-such-user"}).submit("true")
-    until(lambda: "has no user 'no-such-user'" in str(deployment.pool()["problems"]))
-    assert not job.record().finished

@@ -36,3 +36,9 @@ def test_nothing_is_handed_over_when_it_should_not_be(rig, waiting, change):
     else:
         rig.submit(2, cpu=4, priority=1)
     assert rig.states(rig.submit()) == ["queued"]
+
+
+def test_a_sync_that_was_overtaken_is_marked_so_that_no_gateway_holds_it(rig, waiting):
+    overtaken = waiting.request(wait=10)
+    waiting.sync(wait=10)
+    assert rig.store.agents.sync(waiting.secret, overtaken)["late"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ebbtide.client.following import completions, read_output
-from ebbtide.client.submitting import prepare
+from ebbtide.client.submitting import prepare, submit_one
 from ebbtide.errors import InvalidJob, KeyConflict, NotFound, Unavailable
 from ebbtide.store.scripts import FORMAT
 from tests.support.deployment import LARGE
@@ -146,3 +146,21 @@ def test_a_timeline_is_bounded(rig):
         agent.sync()
     timeline = rig.store.instances.details(agent.instance).timeline
     assert (len(timeline), timeline[0].state, timeline[-1].state) == (200, "requested", "busy")
+
+
+def test_a_repeated_submit_is_not_refused_for_what_has_changed_since(rig):
+    jobs = prepare(rig.store, [{"command": "true"}] * 3)
+    ids = rig.store.jobs.submit(jobs)
+    rig.redis.config_set("maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+    try:
+        assert rig.store.jobs.submit(jobs, "an old fingerprint") == ids
+    finally:
+        rig.redis.config_set("maxmemory", 0, "maxmemory-policy", "noeviction")
+
+
+def test_a_client_that_has_read_the_catalogue_follows_a_new_one(rig):
+    submit_one(rig.store, {"command": "true"})
+    rig.configure({"defaults": {"priority": 7}})
+    assert rig.job(submit_one(rig.store, {"command": "true"})[0]).priority == 7
+    rig.configure({"instance_types": [LARGE]})
+    assert rig.job(submit_one(rig.store, {"command": "true", "cpu": 4})[0]).cpu == 4

@@ -22,6 +22,9 @@ MAX_BODY = 16 * 2**20
 # The cause is in the gateway's log. Whoever asks here has not been authenticated.
 _NO_STORE = "the store cannot be reached; try again"
 
+#: A late sync may have missed its nudge.
+_NOT_TO_HOLD = ("start", "stop", "leave", "late")
+
 Message = TypeVar("Message", bound=BaseModel)
 
 
@@ -84,7 +87,7 @@ class AgentRoutes:
         self._nudges.add(request.instance, wait)
         try:
             answer = await self._agents.sync(secret, request)
-            if request.wait and answer and not (answer.get("start") or answer.get("stop") or answer.get("leave")):
+            if request.wait and answer and not any(map(answer.get, _NOT_TO_HOLD)):
                 answer = await self._later_answer(secret, request, wait, answer)
         except Unavailable:
             raise HttpError(503, _NO_STORE) from None

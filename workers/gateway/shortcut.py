@@ -47,8 +47,10 @@ def with_shortcut(sync: Callable[[str, bytes, Wait], Awaitable[bytes]]) -> type[
                 self._wait = None
                 if not self.transport.is_closing():
                     self.transport.write(_REPLY % (status, len(reply), reply))
-                if status != 200 or self._leaving:
+                if status != 200 or self._leaving or self.transport.is_closing():
                     self.transport.close()
+                else:
+                    self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
 
         def shutdown(self) -> None:
             self._leaving = True

@@ -1,6 +1,26 @@
 -- refused when full
 -- uses: claims
 -- Queues the jobs in ARGV[3], all or none. ARGV[4] has a line with each one's spec. Returns their ids; a repeat changes nothing.
+local submitted, spec_of = cjson.decode(ARGV[3]), {}
+local start = 1
+for index = 1, #submitted do
+  local stop = string.find(ARGV[4], '\n', start, true) or #ARGV[4] + 1
+  spec_of[index], start = string.sub(ARGV[4], start, stop - 1), stop + 1
+end
+
+local ids, new, taken, is_repeat = {}, {}, {}, nil
+for index, job in ipairs(submitted) do
+  local holder = job.key and call('HGET', key('keys'), job.key)
+  if holder and Job.get(holder).digest ~= job.digest then return { conflict = index - 1, holder = holder } end
+  ids[index] = holder or job.id
+  -- The jobs are queued together, so the first tells whether this call is a repeat.
+  if is_repeat == nil and not holder then is_repeat = Job.get(job.id) ~= nil end
+  if not (holder or is_repeat or taken[job.id]) then new[#new + 1], taken[job.id] = index, true end
+end
+
+-- Before any refusal, which would tell the caller of a repeat that its jobs are not in.
+if #new == 0 then return { ids = ids } end
+
 local memory = redis.pcall('INFO', 'memory')
 local limit = type(memory) == 'string' and tonumber(string.match(memory, '\nmaxmemory:(%d+)')) or 0
 if limit > 0 then
@@ -12,23 +32,9 @@ end
 
 if args.fingerprint and args.fingerprint ~= call('HGET', key('catalogue'), 'fingerprint') then return { outdated = true } end
 
-local submitted, spec_of = cjson.decode(ARGV[3]), {}
-local start = 1
-for index = 1, #submitted do
-  local stop = string.find(ARGV[4], '\n', start, true) or #ARGV[4] + 1
-  spec_of[index], start = string.sub(ARGV[4], start, stop - 1), stop + 1
-end
-
-local ids, new, taken, is_repeat = {}, {}, {}, nil
-for index, job in ipairs(submitted) do
-  local pool = Pool.get(job.pool)
-  if not pool or pool.removed then return { removed = job.pool } end
-  local holder = job.key and call('HGET', key('keys'), job.key)
-  if holder and Job.get(holder).digest ~= job.digest then return { conflict = index - 1, holder = holder } end
-  ids[index] = holder or job.id
-  -- The jobs are queued together, so the first tells whether this call is a repeat.
-  if is_repeat == nil and not holder then is_repeat = Job.get(job.id) ~= nil end
-  if not (holder or is_repeat or taken[job.id]) then new[#new + 1], taken[job.id] = index, true end
+for _, index in ipairs(new) do
+  local pool = Pool.get(submitted[index].pool)
+  if not pool or pool.removed then return { removed = submitted[index].pool } end
 end
 
 local seq = call('HINCRBY', key('meta'), 'seq', #new) - #new

@@ -6,7 +6,7 @@ if not instance or instance.secret ~= args.secret then return nil end
 if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
 -- A request that timed out can arrive after its successor, and would seem to lack the newer attempts.
 -- Only the gateway repeats one `again`, after a wait, and it has passed on no reply to it.
-if args.seq < instance.seq + (args.again and 0 or 1) then return { start = {}, stop = {} } end
+if args.seq < instance.seq + (args.again and 0 or 1) then return { start = {}, stop = {}, late = true } end
 instance.seq = args.seq
 if next(instance.attempts) then Instance.save(instance) end
 
