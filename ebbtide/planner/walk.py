@@ -105,8 +105,9 @@ class Walk:
         """A launch that is being retried may never come, so running instances keep what they free for the job."""
         self._assured[shape] = self._covered[shape]
         for room in self._rooms.all:
+            # One that has room for it now needs no bar, since its agent takes the first job in line anyway.
             running = room.view and room.view.state != "requested"
-            if running and shape.fits(room.size) and not (room.reserved[shape] or room.capacity_for(shape)):
+            if running and shape.fits(room.size) and not room.could_yield_to(shape):
                 self._rooms.bar(room, rank)
 
     def _cover(self, job: Witness) -> Room | None:

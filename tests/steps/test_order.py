@@ -3,6 +3,7 @@
 import pytest
 
 from ebbtide.providers.base import OverQuota, Throttled
+from tests.support.cloud import failing
 from tests.support.deployment import LARGE, SMALL
 
 BOTH = [SMALL, LARGE]
@@ -207,3 +208,16 @@ def test_the_worked_example_in_the_docs(rig):
     [large] = rig.boot()
     assert (list(c.jobs), b.jobs, list(large.jobs)) == (backlog[:1], {}, [urgent])
     assert rig.launched_types() == ["large", *["small"] * 4]
+
+
+def test_a_failing_launch_makes_later_jobs_launch_no_surplus(rig):
+    rig.configure({"instance_types": [LARGE], "max_instances": 10})
+    urgent = rig.submit(cpu=4, priority=1)
+    rig.cloud.before_launch = failing(TimeoutError(), 1)
+    rig.settle()
+    rig.submit()
+    rig.settle()
+    rig.run_step("schedule", "default")
+    rig.settle()
+    assert len(rig.instances()) == 2
+    assert [agent.started for agent in rig.boot()] == [urgent]
