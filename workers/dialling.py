@@ -9,8 +9,11 @@ from ebbtide.errors import ConfigError
 from ebbtide.files.certificates import read_ca
 from ebbtide.model.config import Gateway
 
+_FIX = "Fix gateway.url, or the proxy or firewall before the gateway."
+
 
 def why_unreachable(gateway: Gateway, timeout: float) -> str | None:
+    """The cause and the fix."""
     try:
         tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=read_ca(gateway.tls)))
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), tls)
@@ -18,7 +21,11 @@ def why_unreachable(gateway: Gateway, timeout: float) -> str | None:
             if json.loads(response.read(100)) != {"ok": True}:
                 raise ValueError
     except (OSError, http.client.HTTPException, ConfigError) as error:
-        return str(getattr(error, "reason", error))
+        cause = getattr(error, "reason", error)
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            fix = "If its CA is private, set gateway.tls.ca. Otherwise fix gateway.url or the certificate."
+            return f"its certificate is not trusted ({cause.verify_message}). {fix}"
+        return f"{cause}. {_FIX}"
     except ValueError:
-        return "something else answers there"
+        return f"something else answers there. {_FIX}"
     return None

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ebbtide.errors import Unreachable
+from ebbtide.files.certificates import check_certificate
 from ebbtide.files.config_file import Loaded
 from ebbtide.model.addresses import split_listen
 from ebbtide.model.queues import FAMILIES, queue_name
@@ -34,6 +35,8 @@ def _end_with_supervisor() -> None:
 def run_service(role: str, loaded: Loaded, families: Sequence[str] = FAMILIES, *, local: bool = True) -> None:
     if role == "worker":
         loaded.check_gateway()
+    elif role == "gateway":
+        check_certificate(loaded.config.gateway.tls)
     # The command line collects rarely, which in a service would mean long pauses.
     gc.set_threshold(2000)
     log_to_stderr(role, loaded.config.log_format)

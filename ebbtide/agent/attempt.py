@@ -88,6 +88,8 @@ class Attempt:
             message = f"Cannot run {argv[0][:500]!r}: {error.strerror}."
             if error.errno == errno.ENOEXEC:
                 message += " If it is a script, start it with a line like #!/bin/sh."
+            elif error.errno == errno.ENOENT and len(argv) == 1 and " " in argv[0]:
+                message += " For a shell command, use --shell, or a string in place of a list."
             if error.errno in _FAULTS:
                 self._finish("fault", message)
             else:

@@ -8,7 +8,8 @@ from ebbtide import providers
 from ebbtide.cli.session import Session
 from ebbtide.control.failures import describe
 from ebbtide.errors import ConfigError, EbbtideError, Unavailable
-from ebbtide.model.config import Catalogue
+from ebbtide.files.certificates import check_certificate
+from ebbtide.model.config import Catalogue, Gateway
 from ebbtide.model.status import Status
 from ebbtide.store.connection import FULL
 from ebbtide.store.server import read_facts
@@ -60,31 +61,39 @@ def _processes(status: Status) -> Iterator[Finding]:
         yield Finding("processes", "ok", "Every queue has a worker, and beat and a gateway are running.")
 
 
-def _gateway(catalogue: Catalogue) -> Finding:
-    url = catalogue.gateway.agent_url
-    if cause := why_unreachable(catalogue.gateway, timeout=5):
-        fix = "Start `ebbtide gateway`, or correct gateway.url, gateway.tls, or the proxy or firewall before it."
-        return Finding("gateway", "problem", f"Agents dial {url}, which fails from here: {cause}. {fix}")
-    return Finding("gateway", "ok", f"{url} answers.")
+def _gateway(gateway: Gateway, status: Status | None) -> Finding:
+    if not (cause := why_unreachable(gateway, timeout=5)):
+        return Finding("gateway", "ok", f"{gateway.agent_url} answers.")
+    if not (status and status.has("gateway")):
+        served = _tried("gateway", lambda: check_certificate(gateway.tls), "")
+        if served.level == "problem":
+            return served
+        cause = "no gateway is running. Start `ebbtide gateway`."
+    return Finding("gateway", "problem", f"Agents dial {gateway.agent_url}, which fails from here: {cause}")
 
 
 def _pool(session: Session, catalogue: Catalogue, name: str, status: Status | None) -> Iterator[Finding]:
     pool, subject, config = catalogue.pools[name], f"pool {name}", session.loaded.config
-    yield _tried(
+    access = _tried(
         subject,
         lambda: providers.build(pool, session.runtime().site).check_access(config.deployment),
         f"The {pool.provider} provider answers to this user.",
-        "Give the workers, and this command, credentials with the access that the provider's page lists.",
+        ""
+        if pool.is_local
+        else f"Check the pool's `{pool.provider}` settings, and this host's credentials and network.",
     )
+    yield access
     for secret in (each for each in pool.secrets if not pool.single_use):
         try:
             read_secret(config, name, secret)
-        except ConfigError as error:
-            yield Finding(subject, "warning", f"If the gateway runs as this command does, {error}.")
-    if status and name in status.pools:
-        told = {problem["message"] for problem in status.problems()}
+        except ConfigError:
+            yield Finding(
+                subject, "warning", f"Secret {secret} cannot be read from here. Make sure that the gateway can."
+            )
+    # The workers' own reports would mostly repeat a failed access.
+    if status and name in status.pools and access.level == "ok":
         for problem in status.pools[name].problems():
-            if problem["message"] not in told and (status.has("worker") or problem["reason"] != "no_worker"):
+            if status.has("worker") or problem["reason"] != "no_worker":
                 yield Finding(subject, "problem", problem["message"])
         if status.pools[name].paused:
             yield Finding(subject, "warning", f"It is paused. Run `ebbtide pool resume {name}`.")
@@ -106,7 +115,7 @@ def findings(session: Session) -> Iterator[Finding]:
             catalogue = store.catalogue.read()
         elif status.has("worker") and status.fingerprint != catalogue.fingerprint:
             yield Finding("configuration", "warning", "The workers have another one. Restart them to use this one.")
-    yield _gateway(catalogue)
+    yield _gateway(catalogue.gateway, status)
     if loaded.config.callbacks.broker_url:
         ignore_celery_variables()
         yield _tried("callbacks", CallbackSender(loaded).check, "The broker answers.", "Check callbacks.broker_url.")

@@ -1,5 +1,6 @@
 """Tells on stderr how a batch is going: instances as they come and go, jobs as they end, and a progress bar."""
 
+import shlex
 import sys
 from collections import Counter
 from contextlib import suppress
@@ -9,6 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ebbtide.cli.display import note, plain
+from ebbtide.cli.session import options
 from ebbtide.client.following import Pulse, completions, every
 from ebbtide.errors import Unavailable
 from ebbtide.model.records import JobRecord
@@ -24,6 +26,7 @@ class Narrator:
     def __init__(self, store: Store, submissions: list[Submission]) -> None:
         self._store = store
         self._pools = {job.pool for job in submissions}
+        self._command = shlex.join(["ebbtide", *(["--config", options.config] if options.config else [])])
         self._phases: dict[str, str] = {}
         self._problems: set[str] = set()
         self._outcomes = Counter[str]()
@@ -39,6 +42,7 @@ class Narrator:
             self._tell_of_instances()
         if self._outcomes:
             note("Jobs: " + ", ".join(f"{count} {state}" for state, count in self._outcomes.most_common()) + ".")
+            note(f"`{self._command} logs ID` prints a job's output.")
 
     def follow(self, ids: list[str], also: Pulse) -> int:
         """Returns the exit code."""
@@ -63,7 +67,7 @@ class Narrator:
         self._bar.update(self._task, advance=1, description=f"{unsuccessful} unsuccessful" if unsuccessful else "")
         name = plain(job.name or job.id)
         if job.state != "succeeded" and unsuccessful <= _LINES:
-            note(f"job {name} {job.state}. {job.message} See `ebbtide logs {job.id}`.")
+            note(f"job {name} {job.state}. {job.message} See `{self._command} logs {job.id}`.")
         elif total <= _LINES:
             note(f"job {name} succeeded on {job.instance}")
 

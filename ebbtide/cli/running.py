@@ -85,9 +85,10 @@ def _stream(store: Store, id_: str, keep_deployment: Pulse) -> int:
     def explain() -> None:
         keep_deployment()
         job = store.jobs.get(id_)
-        if job.state == "queued" and (job.attempts, job.reason) not in told:
+        waits = job.state == "queued" or (job.state == "starting" and job.reason != "claimed")
+        if waits and (job.attempts, job.reason) not in told:
             told.add((job.attempts, job.reason))
-            note(f"ebbtide: job {id_} is queued. {job.message}")
+            note(f"ebbtide: job {id_} is {job.state}. {job.message}")
 
     write_output(follow_output(store, id_, 1, pulse=every(1, explain)))
     job = next(completions(store, [id_]))

@@ -41,6 +41,7 @@ def up() -> None:
     """
     import logging
 
+    from ebbtide.files.certificates import check_certificate
     from ebbtide.workers.logs import log_to_stderr
     from ebbtide.workers.ports import bind
     from ebbtide.workers.solo import Solo
@@ -50,6 +51,7 @@ def up() -> None:
         loaded = opened.loaded
         log_to_stderr("up", loaded.config.log_format)
         loaded.check_gateway()
+        check_certificate(loaded.config.gateway.tls)
         if loaded.embedded:
             stack.enter_context(Solo(loaded).as_up())
         bind(loaded.config.gateway.listen, "gateway.listen").close()
@@ -57,7 +59,7 @@ def up() -> None:
         supervisor = Supervisor(loaded, roles)
         say = note if loaded.config.log_format == "text" else logging.getLogger(__name__).info
         say(f"Starting deployment {loaded.config.deployment} on Redis at {opened.store.connection.address}.")
-        say(f"The status page is at {loaded.config.gateway.agent_url}. `ebbtide token` prints its password.")
+        say(f"The status page is at {loaded.config.gateway.agent_url}. Sign in with what `ebbtide token` prints.")
         supervisor.run()
         say(supervisor.wind_down())
 

@@ -9,7 +9,7 @@ from ebbtide.model.fields import as_text
 from ebbtide.model.job import MAX_JOB_BYTES, as_command
 from ebbtide.store.submissions import Mould, Submission
 
-_MAX_MOULDS = 1000
+_MAX_MOULDS, _MAX_MOULD_BYTES = 200, 32768
 
 
 def _likeness(fields: object) -> bytes | None:
@@ -38,6 +38,6 @@ class Moulder:
                     return job
         admitted = admit(fields, self._catalogue, self._current_folder)
         mould = Mould(admitted)
-        if likeness and len(self._moulds) < _MAX_MOULDS:
+        if likeness and len(likeness) < _MAX_MOULD_BYTES and len(self._moulds) < _MAX_MOULDS:
             self._moulds[likeness] = mould, admitted.size
         return mould.make(id_, admitted.spec.command, admitted.spec.name)

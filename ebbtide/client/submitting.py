@@ -7,6 +7,7 @@ from contextlib import suppress
 from ebbtide.client.moulding import Moulder
 from ebbtide.errors import EbbtideError, InvalidJob, Unreachable
 from ebbtide.model.admission import CurrentFolder
+from ebbtide.model.config import Catalogue
 from ebbtide.model.job import MAX_BATCH, TOO_MANY
 from ebbtide.store import Store
 from ebbtide.store.jobs import Outdated, chunks, key_conflict
@@ -14,6 +15,8 @@ from ebbtide.store.submissions import Submission
 
 #: How long a chunk is resent if Redis goes away in the middle of a batch.
 _RESEND_FOR = 10
+
+_moulders: dict[str, Moulder] = {}
 
 
 def prepare(
@@ -63,11 +66,19 @@ def send(store: Store, submissions: list[Submission]) -> Iterator[list[str]]:
         yield ids
 
 
+def _moulder_for(fingerprint: str, catalogue: Catalogue) -> Moulder:
+    """Kept, since an application's jobs are as alike one by one as in a batch."""
+    if (moulder := _moulders.get(fingerprint)) is None:
+        _moulders.clear()
+        moulder = _moulders[fingerprint] = Moulder(catalogue, lambda pool: None)
+    return moulder
+
+
 def submit_one(store: Store, fields: object) -> tuple[str, bool]:
     """The job's id, and whether it is new. The catalogue is read only if it has changed, or might allow the job."""
     if known := store.catalogue.last_read:
         with suppress(InvalidJob, Outdated):
-            job = Moulder(known[1], lambda pool: None).make(store.jobs.new_id(), fields)
+            job = _moulder_for(*known).make(store.jobs.new_id(), fields)
             [id_] = _send_chunk(store, [job], known[0])
             return id_, id_ == job.id
     [job] = prepare(store, [fields])

@@ -1,4 +1,4 @@
-"""Reading the private CA that agents are to trust."""
+"""The gateway's certificate, and the private CA that agents are to trust."""
 
 import re
 import ssl
@@ -20,3 +20,13 @@ def read_ca(tls: Tls) -> str | None:
         problem = f"cannot read a certificate from {tls.ca} ({error}); name a PEM file"
         raise ConfigError(problem, ["gateway", "tls", "ca"]) from None
     return pem
+
+
+def check_certificate(tls: Tls) -> None:
+    """Raises unless the gateway could serve it."""
+    try:
+        if tls.cert:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.cert, tls.key, password="")
+    except OSError as error:
+        problem = f"cannot use {tls.cert} with {tls.key} ({error}); name a PEM certificate and its unencrypted key"
+        raise ConfigError(problem, ["gateway", "tls"]) from None

@@ -161,7 +161,8 @@ class Connection:
         if isinstance(error, redis.AuthenticationError | redis.exceptions.NoPermissionError):
             return Unavailable(f"{where} refused us ({error}). Check the user and password in redis_url.")
         if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError | redis.InvalidResponse):
-            fix = "Start Ebbtide with `ebbtide up`, or check redis_url."
+            embedded = self.address.endswith("/redis.sock")
+            fix = f"Start {'Ebbtide with `ebbtide up`' if embedded else 'that Redis'}, or check redis_url."
             return Unreachable(f"cannot reach {where} ({text.rstrip('.')}). {fix}")
         if isinstance(error, redis.exceptions.OutOfMemoryError):
             return Unavailable(FULL)

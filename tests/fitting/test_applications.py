@@ -115,8 +115,8 @@ def test_the_web_example_is_called_back(deployment):
     deployment.start("web", "app:app", f"--port={port}", program=deployment.bin / "uvicorn", env=env)
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=30) as web:
         until(lambda: web.get("/counts/none"))
-        location = web.post("/counts", content="the tide $(goes) out").headers["location"]
-        until(lambda: web.get(location).status_code == 200)
+        location = web.post("/counts", content="the tide $(goes) out").json()["address"]
+        until(lambda: web.get(location).json()["state"] != "pending")
         assert web.get(location).json() == {"state": "succeeded", "words": 4}
 
 

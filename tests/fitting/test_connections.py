@@ -72,7 +72,11 @@ def test_an_agent_does_not_trust_an_unknown_certificate(deployment):
         )
     )
     assert job.state == "queued"
-    assert "gateway.tls" in deployment.cli("doctor", code=1).stdout
+    until(lambda: "set gateway.tls.ca" in str(deployment.store.pools.status().problems()))
+    assert "set gateway.tls.ca" in deployment.cli("doctor", code=1).stdout
+    deployment.configure(gateway={"tls": files | {"key": files["cert"]}})
+    for command in ("up", "gateway"):
+        assert "gateway.tls: cannot use" in deployment.cli(command, code=2).stderr
 
 
 def test_redis_cluster_is_refused(deployment):

@@ -29,3 +29,4 @@ def test_an_unknown_run_as_fails_no_job_and_says_so(deployment):
     job = deployment.up({"run_as": "no-such-user"}).submit("true")
     until(lambda: "has no user 'no-such-user'" in str(deployment.pool()["problems"]))
     assert not job.record().finished
+    assert "has no user" in deployment.cli("doctor", code=1).stdout

@@ -39,3 +39,12 @@ def test_the_api_server_accepts_the_manifests_and_their_pods_as_restricted(clust
         assert name not in FAMILIES or container["args"] == ["worker", "--no-local", "--queues", name]
     assert set(load_config(str(FOLDER / "ebbtide.yaml")).config.pools) == {"default", "batch"}
     cluster.call("DELETE", f"/api/v1/namespaces/{namespace}")
+
+
+def test_run_says_why_a_job_cannot_start(deployment):
+    settings = {"image": "any", "kubeconfig": str(deployment.folder / "missing")}
+    deployment.up(pools={"default": {"provider": "kubernetes", "kubernetes": settings}})
+    run = deployment.spawn("run", "--", "true")
+    assert b"kubeconfig" in next(line for line in run.stderr if b"is starting" in line)
+    run.terminate()
+    assert run.wait(60) == 130

@@ -10,7 +10,6 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from ebbtide.errors import ConfigError
 from ebbtide.files.config_file import Loaded
 from ebbtide.store import Store
 from ebbtide.store.pipeline import Pipeline
@@ -55,11 +54,6 @@ class _Gateway(uvicorn.Server):
             ssl_certfile=tls.cert,
             ssl_keyfile=tls.key,
         )
-        try:
-            settings.load()
-        except OSError as error:
-            problem = f"cannot use {tls.cert} with {tls.key} ({error}); name a PEM certificate and its key"
-            raise ConfigError(problem, ["gateway", "tls"]) from None
         super().__init__(settings)
 
     async def _answer(self, scope: Scope, receive: Receive, send: Send) -> None:

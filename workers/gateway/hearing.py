@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 
 from ebbtide.errors import Unavailable
+from ebbtide.model.addresses import is_loopback
 from ebbtide.model.config import Gateway
 from ebbtide.store import Store
 from ebbtide.workers.dialling import why_unreachable
@@ -16,7 +17,9 @@ class Hearing:
     def __init__(self, store: Store, gateway: Gateway) -> None:
         self._store, self._gateway = store, gateway
         self._presence = Presence(store, "gateway")
-        self._in_doubt = False
+        # On loopback, a certificate that it does not trust itself is one that no agent could join under.
+        self._is_own_witness = bool(gateway.tls.cert) and is_loopback(gateway.agent_url)
+        self._in_doubt = self._is_own_witness
 
     async def run(self) -> None:
         # Driven from the event loop, so that a gateway that serves no requests does not count as listening.
@@ -28,12 +31,11 @@ class Hearing:
         gateway, problem = self._gateway, None
         # With neither a proxy nor a certificate, listening is all there is to check.
         if self._in_doubt and (gateway.url or gateway.tls.cert) and (cause := why_unreachable(gateway, timeout=1)):
-            problem = (
-                f"Agents are silent, and the gateway cannot reach {gateway.agent_url} either: {cause}. Fix gateway.url."
-            )
+            problem = f"The gateway cannot reach itself at {gateway.agent_url}, so agents may not either: {cause}"
         self._presence.announce_if_due(problem)
         with suppress(Unavailable):
             self._in_doubt = self._store.processes.listen(reachable=problem is None)
+            self._in_doubt |= self._is_own_witness and problem is not None
 
     def stop(self) -> None:
         self._presence.withdraw()

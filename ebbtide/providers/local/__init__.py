@@ -16,9 +16,10 @@ from typing import Any
 
 import psutil
 
+from ebbtide.agent.user import other_user
 from ebbtide.home import Lock, home, private_folder
 from ebbtide.model.launch import Launch, Listed, Owner
-from ebbtide.providers.base import NoCapacity, Provider, Teardown
+from ebbtide.providers.base import NoCapacity, Provider, Refused, Teardown
 from ebbtide.providers.bundle import agent_bundle
 from ebbtide.providers.local.census import MARKER, Found, Tags, census
 
@@ -126,6 +127,14 @@ class LocalProvider(Provider):
             raise
         finally:
             lock.release()
+
+    def check_access(self, deployment: str) -> None:
+        self.listing(deployment)
+        try:
+            # `setup` may be what creates the user.
+            other_user(None if self.pool.setup else self.pool.run_as)
+        except OSError as error:
+            raise Refused(str(error)) from None
 
     def listing(self, deployment: str) -> list[Listed]:
         return [
