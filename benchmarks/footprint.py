@@ -49,4 +49,5 @@ if __name__ == "__main__":
     small_things()
     batch(100_000, "jobs", lambda n: {})
     batch(100_000, "jobs, each with its own env", lambda n: {"env": {"N": n}})
+    batch(100_000, "jobs, each with its own key", lambda n: {"key": n})
     batch(1_000_000, "jobs", lambda n: {})

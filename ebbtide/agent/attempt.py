@@ -38,6 +38,8 @@ class Attempt:
         self._order, self._settings, self._selector = order, settings, selector
         self._spec = json.loads(order["spec"])
         self._pipes: dict[int, int] = {}
+        # Kept open until the end, so that an exit wakes the agent once, and not again for each pipe.
+        self._writers: list[int] = []
         self._started_at: float | None = None
         self._ended_at = 0.0
         self._status: int | None = None
@@ -52,7 +54,6 @@ class Attempt:
         if "error" in self._order:
             self._finish("start_failed", self._order["error"][:4096])
             return
-        writers: list[int] = []
         try:
             self._user = other_user(self._settings.get("run_as"))
             self.folder = folders.take()
@@ -60,16 +61,14 @@ class Attempt:
                 hand_over(self._user, self.folder, self.folder + ".result")
             for stream in (1, 2):
                 reader, writer = os.pipe()
-                writers.append(writer)
+                self._writers.append(writer)
                 os.set_blocking(reader, False)
                 self._selector.register(reader, selectors.EVENT_READ, self)
                 self._pipes[reader] = stream
         except OSError as error:
             self._finish("fault", f"The instance could not prepare the attempt: {error}.")
         else:
-            self._spawn(argv, self._spec.get("workdir", self.folder), environment, writers)
-        for writer in writers:
-            os.close(writer)
+            self._spawn(argv, self._spec.get("workdir", self.folder), environment, self._writers)
 
     def _spawn(self, argv: list[str], workdir: str, environment: dict[bytes, bytes], writers: list[int]) -> None:
         try:
@@ -110,6 +109,11 @@ class Attempt:
             devices = (visible.get(number, "-1") if visible else str(number) for number in self._order["devices"])
             variables["CUDA_VISIBLE_DEVICES"] = ",".join(devices)
         return {name.encode(): value.encode(errors="surrogateescape") for name, value in variables.items()}
+
+    @property
+    def needs_minding(self) -> bool:
+        """Otherwise nothing happens until it writes or exits."""
+        return bool(self.result) or "timeout" in self._spec
 
     def read(self, pipe: int) -> bool:
         """Whether there may be more right now."""
@@ -170,6 +174,8 @@ class Attempt:
         return self._group_exists or bool(strays)
 
     def _finish(self, kind: str, message: str, exit_code: int | None = None) -> None:
+        while self._writers:
+            os.close(self._writers.pop())
         for pipe in list(self._pipes):
             # Bounded, since a process that we cannot see may still be writing.
             for _ in range(32):

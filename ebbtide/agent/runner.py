@@ -88,11 +88,11 @@ class Runner:
             self._accepted.append(attempt)
 
     def start_accepted(self) -> bool:
-        """Whether there were any."""
+        """Whether any needs a look at once."""
         accepted, self._accepted = self._accepted, []
         for attempt in accepted:
             attempt.start(self._environment, self._folders)
-        return bool(accepted)
+        return any(attempt.needs_minding for attempt in accepted)
 
     def stop(self, ids: list[str]) -> None:
         for id_ in ids:

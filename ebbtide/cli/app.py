@@ -1,5 +1,6 @@
 """The commands, put together."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -15,7 +16,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (submit, jobs, instances, pools, stages, services, doctor, simulate):
+# Building all commands takes a twentieth of the time of `submit`, which scripts call in loops.
+for module in (
+    (submit,) if sys.argv[1:2] == ["submit"] else (submit, jobs, instances, pools, stages, services, doctor, simulate)
+):
     app.add_typer(module.commands)
 
 

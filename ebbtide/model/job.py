@@ -26,13 +26,13 @@ def as_command(value: object) -> str | list[str]:
     return command
 
 
-def _variable(name: str) -> str:
+def as_variable(name: str) -> str:
     if not name or "=" in name:
         raise ValueError("a name can neither be empty nor hold '='")
     return name
 
 
-Variables = dict[Annotated[Text, AfterValidator(_variable)], Text]
+Variables = dict[Annotated[Text, AfterValidator(as_variable)], Text]
 
 
 class TaskAction(Section):

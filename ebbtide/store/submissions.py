@@ -19,8 +19,17 @@ class Submission(NamedTuple):
     spec: str
 
 
+class Own(NamedTuple):
+    """The fields that usually differ from job to job."""
+
+    command: str | list[str]
+    name: str | None
+    env: dict[str, str]
+    labels: dict[str, str]
+
+
 class Mould:
-    """Makes jobs that differ only in their id, command and name, encoding the rest once."""
+    """Makes jobs that differ only in their id and their `Own` fields, encoding the rest once."""
 
     def __init__(self, job: Admitted) -> None:
         self._job, spec = job, job.spec
@@ -32,14 +41,12 @@ class Mould:
             priority=spec.priority,
             retries=spec.retries,
             max_interruptions=spec.max_interruptions,
-            labels=spec.labels or None,
             key=spec.key,
             digest=job.digest,
             on_done=spec.on_done and spec.on_done.model_dump(exclude_none=True),
             delays={stage: to_millis(delay) for stage, delay in delays.items()} or None,
         )
         rest = present(
-            env=spec.env or None,
             secrets=spec.secrets or None,
             workdir=spec.workdir,
             timeout=timeout,
@@ -48,7 +55,12 @@ class Mould:
         )
         self._record_end, self._spec_end = encode(record)[1:], f",{encode(rest)[1:]}" if rest else "}"
 
-    def make(self, id_: str, command: str | list[str], name: str | None) -> Submission:
-        job, named = self._job, "" if name is None else f'"name":{encode(name)},'
-        record, spec = f'{{"id":"{id_}",{named}{self._record_end}', f'{{"command":{encode(command)}{self._spec_end}'
-        return Submission(id_, job.pool, job.spec.key, job.digest, record, spec)
+    def make(self, id_: str, own: Own) -> Submission:
+        job = self._job
+        name = "" if own.name is None else f'"name":{encode(own.name)},'
+        labels = f'"labels":{encode(own.labels)},' if own.labels else ""
+        env = f',"env":{encode(own.env)}' if own.env else ""
+        record = f'{{"id":"{id_}",{name}{labels}{self._record_end}'
+        return Submission(
+            id_, job.pool, job.spec.key, job.digest, record, f'{{"command":{encode(own.command)}{env}{self._spec_end}'
+        )

@@ -113,8 +113,19 @@ CONFIG = {
     },
     "stages": [{"name": "a", "match": {"state": "queued"}, "delay": "1s", "then": "cancel"}],
 }
-JOB = {"command": ["a"], "name": "a", "cpu": 1, "env": {"A": "1"}, "timeout": "1s", "on_done": {"task": "a"}}
-CATALOGUE = Config.parse(CONFIG | {"pools": {"a": {"provider": "local", "instance_types": [LARGE]}}}, ConfigError)
+JOB = {
+    "command": ["a"],
+    "name": "a",
+    "cpu": 1,
+    "env": {"A": "1"},
+    "labels": {"c": "d"},
+    "timeout": "1s",
+    "on_done": {"task": "a"},
+}
+CATALOGUE = Config.parse(
+    CONFIG | {"pools": {"a": {"provider": "local", "instance_types": [LARGE], "defaults": {"labels": {"a": "b"}}}}},
+    ConfigError,
+)
 
 
 @settings(max_examples=1000)
@@ -167,6 +178,9 @@ def test_values_that_are_equal_in_python_stay_apart_in_a_batch():
     moulder = Moulder(CATALOGUE, lambda pool: None)
     specs = [json.loads(moulder.make("0", {"command": "a", "env": {"A": value}}).spec) for value in (1, 1.0)]
     assert [spec["env"]["A"] for spec in specs] == ["1", "1.0"]
+    assert outcome(moulder, {"command": "a", "on_done": {"task": 1}}) != outcome(
+        moulder, {"command": "a", "on_done": {"task": 1.0}}
+    )
     assert "quotes" in outcome(moulder, {"command": "a", "env": {"A": True}})
     assert "256 KiB" in outcome(moulder, {"command": "a" * 2**18, "env": {"A": 1}})
 
