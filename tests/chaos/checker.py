@@ -87,7 +87,8 @@ class Checker:
 
     def _check_instance(self, line, record):
         machine = self.world.ledger.machines.get(record.get("provider_id"))
-        if machine and line["reason"] == "vanished":
+        # One that was already in teardown keeps that reason when it vanishes.
+        if machine and (line["reason"] == "vanished" or (line["state"] == "terminated" and "missed_at" in record)):
             raise Violation(6, f"{machine.id} exists, and was taken for gone")
         if machine and line["state"] == "terminated":
             raise Violation(5, f"{machine.id} exists, and its teardown has ended")
