@@ -34,6 +34,8 @@ class Checker:
         #: The store's live instances, and what was requested since the last check.
         self.records, self._requested = {}, []
         self._transitions = []
+        #: By job: the attempts that the store has made, less those that an agent has returned.
+        self._attempts = defaultdict(set)
         #: A script has failed, so counters and indexes can be wrong until reconcile has run.
         self.damaged = False
 
@@ -46,8 +48,28 @@ class Checker:
     def ordered(self, spec):
         require(spec.get("timeout"), 9, "an agent was not told its job's timeout")
 
-    def starting(self, job):
+    def ordered_early(self, order):
+        job = json.loads(self.redis.get(self.key("job", order["job"])))
+        can_run_again = "message" not in order and job.get("interruptions", 0) < job["max_interruptions"]
+        require(can_run_again, "early", f"job {job['id']} went early, and could not run again if it were lost")
+
+    def returned(self, job, attempt):
+        self._attempts[job].discard(attempt)
+
+    def held(self):
+        """The attempts that the store has on instances."""
+        return {id_ for record in self.records.values() for id_ in record["attempts"]}
+
+    def numbered(self, order):
+        made = len(self._attempts[order["job"]])
+        require(order["number"] == made, "early", f"attempt {made} of job {order['job']} counts as {order['number']}")
+
+    def starting(self, job, machine, need):
         now, machines = self.world.now, self.world.ledger.machines.values()
+        room = machine.size
+        for run in machine.runs.values():
+            room = room if run.is_over(now) else room.minus(run.need)
+        require(need.fits(room), "room", f"job {job} needs {need}, and {machine.id} has {room} left")
         alive = [each.id for each in machines for run in each.runs.values() if run.job == job and run.ends_at > now]
         require(now >= self.not_before.get(job, 0), 12, f"job {job} starts before its time")
         require(not alive, 2, f"job {job} starts while it still runs on {alive}")
@@ -84,6 +106,9 @@ class Checker:
                 self._check_instance(line, records[line["instance"]])
         self.records = {id_: record for id_, record in records.items() if record["state"] != "terminated"}
         self._requested = [self.records[id_] for id_ in new if id_ in self.records]
+        for record in self.records.values():
+            for id_, attempt in dict(record["attempts"]).items():
+                self._attempts[attempt["job"]].add(id_)
         for group, states in (("live", None), ("pending", ("requested", "booting"))):
             counted = [each for each in self._holding() if not states or each["state"] in states]
             for name, amount in _usage([Shape(**each["size"]) for each in counted]).items():
@@ -101,6 +126,8 @@ class Checker:
             self.finals[job] = line
             worked = any(run.code == 0 and run.ends_at <= self.world.now for run in self.runs[job])
             require(worked or line["state"] != "succeeded", 1, f"job {job} succeeded, and no run of it did")
+            if line["state"] == "succeeded":
+                self.world.files.succeeded(job, self.runs[job][-1])
 
     def _check_instance(self, line, record):
         machine = self.world.ledger.machines.get(record.get("provider_id"))

@@ -25,7 +25,9 @@ class Graphs:
             entry = {"name": f"step{len(entries)}", "command": "true", **fields}
             known = [each["name"] for each in entries[-4:]] + self.world.accepted[-2:]
             for name in rng.sample(known, min(len(known), rng.choice([0, 1, 1, 2, 3]))):
-                entry.setdefault(rng.choice(["after", "after", "after_any"]), []).append(name)
+                takes_outputs = "outputs" in fields and name.startswith("step")
+                field = rng.choice(["after", "inputs" if takes_outputs else "after", "after_any"])
+                entry.setdefault(field, []).append(name)
             if rng.random() < 0.3:
                 entry |= {"count": rng.randint(0, min(size, 6)), "max_parallel": rng.choice([None, 1, 2])}
             entries.append(entry)
@@ -40,8 +42,8 @@ class Graphs:
         stands_for = {}
         for entry in entries:
             parents = [
-                (parent, must_succeed and field == "after")
-                for field in ("after", "after_any")
+                (parent, must_succeed and field != "after_any")
+                for field in ("after", "inputs", "after_any")
                 for name in entry.get(field, ())
                 for parent, must_succeed in stands_for.get(name, [(name, True)])
             ]

@@ -14,12 +14,20 @@ class Run:
     """One attempt's process."""
 
     job: str
+    attempt: str
+    need: Shape
     started_at: float
     ends_at: float
     code: int
     stopped: bool = False
     #: For a Celery task or its recorder: the job whose caller it tells, unless it is stopped or crashes.
     tells_of: str | None = None
+    keeps_outputs: bool = False
+    #: What its result says of its outputs, once the agent is done with them.
+    stored: dict | None = None
+
+    def is_over(self, now):
+        return self.ends_at <= now and (self.stored is not None or not self.keeps_outputs)
 
 
 @dataclass
@@ -54,10 +62,10 @@ class Ledger:
     def ours(self):
         return [each for each in self.machines.values() if each.owner == self.world.owner]
 
-    def start(self, machine, attempt, job, at):
-        duration, code = self.world.draw_run()
-        self.world.checker.starting(job)
-        machine.runs[attempt] = Run(job, at, at + duration, code)
+    def start(self, machine, attempt, job, need, at):
+        duration, code = self.world.draw_run(job)
+        self.world.checker.starting(job, machine, need)
+        machine.runs[attempt] = Run(job, attempt, need, at, at + duration, code)
         self.world.checker.runs[job].append(machine.runs[attempt])
         return machine.runs[attempt]
 

@@ -20,8 +20,11 @@ from ebbtide.store.sweeps import Listing
 from tests.chaos.checker import Violation
 from tests.chaos.ledger import FlakyProvider
 from tests.chaos.simulated import run_world
-from tests.chaos.world import FIRST_SEED_WITH_PIPELINES, World
+from tests.chaos.world import BURST, FIRST_SEED_WITH_PIPELINES, SEEDS_WITH_A_BURST, World
 from tests.support import rig
+
+#: The first of these has a pool in which jobs can go early, so a test seldom needs a second.
+BURSTS_WITH_FILES = range(59, 220, SEEDS_WITH_A_BURST.step)
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +50,15 @@ def test_pipelines_hold_when_groups_nest_and_cascades_take_many_steps(shared_red
     worlds = (run_world(shared_redis.url, seed, 100) for seed in range(FIRST_SEED_WITH_PIPELINES, 70))
     blocked = (sum(line["reason"] == "dependency_failed" for line in each.checker.finals.values()) for each in worlds)
     assert any(total >= 5 for total in accumulate(blocked))
+
+
+def test_the_guarantees_hold_with_files_and_jobs_that_go_early(shared_redis):
+    struck = Counter()
+    for seed in BURSTS_WITH_FILES:
+        struck += run_world(shared_redis.url, seed, BURST).struck
+        if struck.keys() >= {"early start", "early return", "late outputs", "refused outputs", "missing output"}:
+            return
+    pytest.fail(f"only {struck} struck")
 
 
 def in_lua(right, wrong):
@@ -117,6 +129,23 @@ PIPELINE_BUGS = {
     ),
     "a failed parent passes for a good one": (12, in_lua("if not edge.any_end and", "if false and")),
 }
+BURST_BUGS = {
+    "a job succeeds without its outputs": (11, in_lua("and not report.outputs_complete", "and false")),
+    "a job keeps the outputs of its first attempt": (
+        11,
+        in_lua(
+            "local outcome = outcome_of(job, report)",
+            "local outcome, kept = outcome_of(job, report), report.outputs report.outputs = nil "
+            "if kept and not job.outputs then job.outputs, kept.attempt = kept, attempt_id end",
+        ),
+    ),
+    "an early job begins with no room": (
+        "room",
+        in_lua("Attempts.start(instance, job, slots)\n  end", "Attempts.start(instance, job, slots + 9)\n  end"),
+    ),
+    "a job goes early that cannot run again": ("early", in_lua("return can_run_again and", "return")),
+    "a returned job has used an attempt": ("early", in_lua("job.attempts - 1, nil", "job.attempts, nil")),
+}
 #: These show only under rare faults, which are made to strike more often for them.
 FAULTS_FOR = {
     "silence counts while no gateway listens": ("gateway down", "silent agent"),
@@ -124,10 +153,11 @@ FAULTS_FOR = {
 }
 
 
-@pytest.mark.parametrize("bug", BUGS | PIPELINE_BUGS)
+@pytest.mark.parametrize("bug", BUGS | PIPELINE_BUGS | BURST_BUGS)
 def test_the_checker_catches(shared_redis, monkeypatch, bug):
-    guarantee, change = (BUGS | PIPELINE_BUGS)[bug]
+    guarantee, change = (BUGS | PIPELINE_BUGS | BURST_BUGS)[bug]
     first = FIRST_SEED_WITH_PIPELINES if bug in PIPELINE_BUGS else 0
+    seeds, jobs = (BURSTS_WITH_FILES, BURST) if bug in BURST_BUGS else (range(first, first + 40), 100)
     monkeypatch.setattr(*change)
 
     def strikes(world, fault, chance, usual=World.strikes):
@@ -135,7 +165,7 @@ def test_the_checker_catches(shared_redis, monkeypatch, bug):
 
     monkeypatch.setattr(World, "strikes", strikes)
     with pytest.raises(Violation) as caught:
-        for seed in range(first, first + 40):
-            run_world(shared_redis.url, seed, 100)
+        for seed in seeds:
+            run_world(shared_redis.url, seed, jobs)
     assert caught.value.guarantee == guarantee
     assert "--seed" in caught.value.__notes__[0]

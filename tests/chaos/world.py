@@ -19,6 +19,7 @@ from ebbtide.store.runtime.connection import ScriptError
 from tests.chaos.agent import Agent
 from tests.chaos.billing import Billing
 from tests.chaos.checker import Checker
+from tests.chaos.files import Files
 from tests.chaos.graphs import Graphs
 from tests.chaos.ledger import FlakyProvider, Ledger
 from tests.chaos.workers import Step, Workers
@@ -33,6 +34,9 @@ _HARMLESS += ("tick", "keep_bundle", "check", "begin_rebuild", "rebuild_keys", "
 _PATIENCE = 3600
 #: Jobs that wait for each other keep fewer instances busy, so the worlds before it have none.
 FIRST_SEED_WITH_PIPELINES = 50
+FIRST_SEED_WITH_FILES = 30
+#: Jobs go early only while over a hundred wait. One world in four gets such a burst, if it is large enough.
+BURST, SEEDS_WITH_A_BURST = 200, range(3, 2**32, 4)
 
 
 def _pool(rng):
@@ -85,6 +89,8 @@ class World:
         self.redis.flushall()
         self.ledger, self.checker, self.workers = Ledger(self), Checker(self), Workers(self)
         self.graphs, self.has_pipelines = Graphs(self), seed >= FIRST_SEED_WITH_PIPELINES
+        self.files, self.has_files = Files(self, url), seed >= FIRST_SEED_WITH_FILES
+        self.has_burst, self._very_short = seed in SEEDS_WITH_A_BURST, set()
         self.pause, connection.on_transition = self.workers.pause, self.checker.on_transition
         self.agents, self.accepted, self.foreign, self.owner = {}, [], [], None
         config = Config.parse({"pools": {"default": _pool(self.rng)}, "sweeps": {"orphan_grace": "30s"}}, ConfigError)
@@ -107,14 +113,15 @@ class World:
     def outage(self, of):
         return self._outages.get(of, 0) > self.now
 
-    def draw_run(self):
+    def draw_run(self, job):
         """How long a process takes, and its exit code."""
-        return self.rng.choice(self._durations), int(self.rng.random() < 0.1)
+        is_instant = job in self._very_short and self.rng.random() < 0.85
+        return 0 if is_instant else self.rng.choice(self._durations), int(self.rng.random() < 0.1)
 
     def launched(self, machine, assignment):
         if assignment:
             self.checker.ordered(assignment)
-            self.ledger.start(machine, "only", assignment["job"], self.now + self.rng.uniform(0, 3))
+            self.ledger.start(machine, "only", assignment["job"], machine.size, self.now + self.rng.uniform(0, 3))
         else:
             self.agents[machine.id] = Agent(self, machine)
 
@@ -131,10 +138,14 @@ class World:
             self._run(jobs)
         finally:
             self.redis.config_set("maxmemory", 0)
+            self.files.connection.close()
 
     def _run(self, jobs):
+        burst_at = self.rng.randint(0, jobs - BURST) if self.has_burst and jobs >= BURST else jobs
         while len(self.accepted) < jobs:
-            if self.rng.random() < 0.4 and len(set(self.accepted) - set(self.checker.finals)) < 60:
+            if len(self.accepted) >= burst_at and not self._very_short:
+                self._submit_burst()
+            elif self.rng.random() < 0.4 and len(set(self.accepted) - set(self.checker.finals)) < 60:
                 self._submit(min(self.rng.choice([1, 1, 3, 10, 30]), jobs - len(self.accepted)))
             with suppress(ScriptError):
                 self._misbehave()
@@ -152,6 +163,7 @@ class World:
             self._pass_time()
         self.checker.check_end(self.accepted, self.tasks)
         self.billing.check_end()
+        self.files.check_end()
 
     def _is_done(self):
         checker = self.checker
@@ -175,12 +187,29 @@ class World:
         are_tasks = not self.pool.single_use and rng.random() < 0.3
         prepare_commands = self.graphs.prepare if self.has_pipelines and rng.random() < 0.7 else self._prepare_commands
         with suppress(InvalidJob, Unavailable):
+            fields |= {} if are_tasks else self._draw_files()
             send = self._prepare_tasks(fields, count) if are_tasks else prepare_commands(fields, count)
             ids = send()
             self.accepted += ids
             self.checker.not_before |= dict.fromkeys(ids, start)
             if self.strikes("repeated submit", 0.1):
                 assert set(send()) <= {*ids, None}
+
+    def _submit_burst(self):
+        """Very short jobs of one shape, ahead of all others. Some of them must not go early."""
+        rng = self.rng
+        fields = {"command": "true", "cpu": rng.choice([0.5, 1]), "priority": 3, "timeout": "1m", "on_done": "done"}
+        with suppress(InvalidJob, Unavailable):
+            fields |= {"retries": 1, **self._draw_files()}
+            jobs = [fields | {"max_interruptions": rng.choice([0, 1] + [3] * 20)} for _ in range(BURST)]
+            ids = self.store.jobs.submit(prepare(self.store, jobs))
+            self.accepted += ids
+            self.checker.not_before |= dict.fromkeys(ids, 0)
+            self._very_short = set(ids)
+
+    def _draw_files(self):
+        has_files = self.has_files and not self.pool.single_use and self.rng.random() < 0.4
+        return self.files.job_fields() if has_files else {}
 
     def _prepare_commands(self, fields, count):
         jobs = prepare(self.store, [{"command": "true", **fields}] * count)
@@ -212,6 +241,8 @@ class World:
             self.store.jobs.cancel([rng.choice(self.accepted[-40:])])
         if self.has_pipelines and self.strikes("rerun", 0.1):
             self.accepted += self.graphs.rerun()
+        if self.has_files and rng.random() < 0.1:
+            self.files.clean_up()
         if self.tasks and self.strikes("revoke", 0.05):
             self.store.tasks.revoke("proj", [rng.choice(self.tasks[-20:])], terminate=rng.random() < 0.5)
         if machines and self.strikes("reclaim", 0.02):
