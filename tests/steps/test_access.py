@@ -178,6 +178,17 @@ def test_an_upload_is_known_only_to_those_who_have_sent_it(rig, service):
     service().files.remove_unneeded()
 
 
+@pytest.mark.parametrize("states", [(), ("terminated",)], ids=str)
+def test_a_token_with_pools_finds_their_terminated_instances(rig, service, states):
+    jobs = rig.submit() + rig.submit(pool="other")
+    instances = {rig.instance(agent).pool: agent.instance for agent in rig.boot()}
+    rig.store.jobs.cancel(jobs)
+    rig.store.instances.operate("terminate", instances.values())
+    rig.advance(10)
+    found, _ = service("ops", "read", "other").instances.page(Selection(states=frozenset(states)), 10, "")
+    assert [(each.id, each.state) for each in found] == [(instances["other"], "terminated")]
+
+
 def test_a_token_with_pools_sees_and_changes_no_other(rig, service):
     rig.submit(2)
     rig.submit(pool="other")

@@ -109,11 +109,8 @@ class Instances:
 
     def page(self, selection: Selection, limit: int, cursor: str) -> tuple[list[InstanceRecord], str | None]:
         """By id, with the cursor of the next page. A page can be short."""
-        ids = [
-            id_
-            for id_ in self.ids(terminated_too=selection.matches("terminated", selection.pool or "", {}))
-            if id_ > cursor
-        ]
+        terminated_too = not selection.states or "terminated" in selection.states
+        ids = [id_ for id_ in self.ids(terminated_too=terminated_too) if id_ > cursor]
         records = sorted(self.get_many(ids[:limit]), key=lambda record: record.id)
         found = [each for each in records if selection.matches(each.state, each.pool, {})]
         return found, ids[limit - 1] if len(ids) > limit else None
