@@ -2,6 +2,7 @@
 
 import pytest
 
+from ebbtide.store.removal import Removal
 from tests.support.deployment import LARGE
 from tests.support.puppet import result
 
@@ -35,6 +36,20 @@ def test_they_come_in_order_and_a_returned_one_keeps_its_place_and_has_used_noth
     assert (rig.job(ids[4]).attempts, rig.job(ids[4]).cost) == (0, None)
     agent.finish(ids[0])
     assert agent.started[4:] == [ids[4]]
+
+
+def test_the_outputs_of_an_earlier_attempt_go_with_a_job_that_was_returned(rig):
+    [job] = rig.submit(outputs="out", retries=1)
+    _, agent = full_instance(rig)
+    agent.finish(job, 1)
+    rig.advance(4)
+    held = {order["id"]: order["job"] for order in ask(rig, agent)}
+    assert job in held.values()
+    ask(rig, agent, dict.fromkeys(held, RETURNED), rounds=0)
+    rig.store.jobs.cancel([job])
+    assert list(Removal(rig.store.connection).remove([job])) == [job]
+    assert rig.store.files.find_trash()[0] == [f"outputs/{job}"]
+    rig.store.files.forget_trash(f"outputs/{job}")
 
 
 def test_no_other_job_gets_the_room_that_they_wait_for(rig):

@@ -48,7 +48,7 @@ function Files.release(job)
     Work.write('SREM', Key.upload_jobs(sha256), job.id)
     Work.write('ZADD', Key.uploads(), 'XX', now, sha256)
   end
-  if job.keeps_outputs and job.instance then Files.discard('outputs/' .. job.id) end
+  if job.keeps_outputs and job.attempts > 0 then Files.discard('outputs/' .. job.id) end
 end
 
 return Files
