@@ -95,6 +95,9 @@ def _request(store: Store, provider: Provider, context: PoolContext, launch: Ope
     type_ = next((each for each in types if each.name == launch.type), None)
     if type_ is None:
         raise Refused("the type has left the configuration")
+    if launch.needs_agent_for:
+        field = launch.needs_agent_for[0]
+        raise Refused(f"The job needs an agent for its `{field}`, and the pool no longer has `instance_types`.")
     boot: dict[str, str | float | None] = {
         "gateway": gateway.agent_url,
         "launch": launch.id,

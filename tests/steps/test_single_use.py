@@ -253,3 +253,13 @@ def test_a_node_whose_clock_is_behind_brings_no_early_timeout(rig, attempts):
     attempts.start(job, skew=-600)
     rig.advance(58, step=1)
     assert rig.job(job).state == "running"
+
+
+@pytest.mark.parametrize("field", [{"stdin": "text"}, {"scratch": True}], ids=str)
+def test_a_queued_job_that_needs_an_agent_fails_once_its_pool_has_none(rig, attempts, field):
+    rig.configure()
+    [job], [plain] = rig.submit(**field), rig.submit()
+    attempts.configure()
+    assert rig.why(job) == ("failed", "launch_failed")
+    assert f"needs an agent for its `{min(field)}`" in rig.job(job).message
+    assert attempts.launched() == [plain]

@@ -192,6 +192,7 @@ def test_an_agent_that_knows_no_files_gets_no_job_with_them(rig, files):
         ({"outputs": "x", "workdir": "/srv"}, "starts in its own folder"),
         ({"outputs": "x", "pool": "pods"}, "has no agent to move a job's files; give it `instance_types`"),
         ({"upload": {"sha256": UNKNOWN}, "pool": "pods"}, "has no agent to move a job's files"),
+        ({"scratch": True, "pool": "pods"}, "scratch: .* has no agent to make a job's folder"),
         ({"outputs": "x", "pool": "simulated"}, "runs no command"),
     ],
 )

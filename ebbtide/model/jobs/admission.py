@@ -90,12 +90,14 @@ def _check_workdir(workdir: str) -> None:
 
 
 def _in_own_folder(spec: JobSpec, submitted: JobSpec, name: str, pool: Pool) -> JobSpec:
+    fix = "give it `instance_types`, like [{name: pod, cpu: 4, memory: 8Gi}], or name another pool"
     for field in ("upload", "outputs", "inputs"):
         if getattr(spec, field) and pool.single_use:
-            fix = "give it `instance_types`, like [{name: pod, cpu: 4, memory: 8Gi}], or name another pool"
             raise InvalidJob(f"pool {name!r} ({pool.provider}) has no agent to move a job's files; {fix}", [field])
         if getattr(spec, field) and pool.provider == "sim":
             raise InvalidJob(f"pool {name!r} (sim) runs no command, so it has no files; leave this out", [field])
+    if pool.single_use:
+        raise InvalidJob(f"pool {name!r} ({pool.provider}) has no agent to make a job's folder; {fix}", ["scratch"])
     if submitted.workdir is not None:
         problem = "a job with `upload`, `outputs`, `inputs` or `scratch` starts in its own folder"
         raise InvalidJob(f"{problem}; leave this out, and have the command `cd` if it must", ["workdir"])

@@ -1,7 +1,7 @@
 """The steps of a launch, each stored before or after the provider is called."""
 
 import json
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 from ebbtide.model.launch import Assignment
@@ -24,6 +24,8 @@ class OpenLaunch:
     #: For a single-use instance: its attempt and its size.
     assignment: Assignment | None = None
     shape: Shape | None = None
+    #: The job's fields that an assignment cannot carry. Its pool had agents when it was accepted.
+    needs_agent_for: list[str] = field(default_factory=list)
     #: In a `local` pool: each instance's GPUs.
     devices: list[list[int]] = field(default_factory=list)
     #: Those that have no machine yet, each with the job that called for it.
@@ -86,7 +88,8 @@ class Launches:
         launch = replace(launch, instances={each["id"]: each.get("for_job") for each in reply["instances"]})
         if attempt := reply.get("assignment"):
             shape, spec = Shape.from_key(attempt.pop("shape")), json.loads(attempt.pop("spec"))
-            return replace(launch, assignment=Assignment(**attempt, **spec), shape=shape)
+            carried = {each.name: spec.pop(each.name) for each in fields(Assignment) if each.name in spec}
+            return replace(launch, assignment=Assignment(**attempt, **carried), shape=shape, needs_agent_for=list(spec))
         return replace(launch, devices=[list(each) for each in reply["devices"]][:count])
 
     def quota_use(self, launch: OpenLaunch) -> QuotaUse | None:
