@@ -36,14 +36,10 @@ class JobService:
 
     def reject_message(self, message_id: str, fields: Mapping[str, Any], error: InvalidJob) -> None:
         """Tells `on_done` that the message makes no job."""
-        messages.reject_message(self._store, message_id, {"key": message_id, **fields}, error)
-
-    def submit_many(self, jobs: Iterable[object]) -> list[str]:
-        """Checks every job before it queues any."""
-        return [id_ for ids in self.check(jobs).send() for id_ in ids]
+        messages.reject_message(self._store, message_id, fields, error)
 
     def check(self, jobs: Iterable[object], submitter: Submitter | None = None) -> CheckedBatch:
-        """The first half of `submit_many`, for a caller that reports the ids as they are queued."""
+        """Checks every job, and queues none until the batch's `send`."""
         return submitting.link(self._store, submitting.prepare(self._store, jobs, submitter), self._upload_sender)
 
     def resolve(self, prefix: str) -> str:

@@ -11,10 +11,13 @@ from ebbtide.service.submitting import submit_one
 from ebbtide.store import Store
 
 
+def _with_key(message_id: str, fields: Mapping[str, Any]) -> Mapping[str, Any]:
+    return {**fields, "key": message_id} if fields.get("key") is None else fields
+
+
 def submit_message(store: Store, message_id: str, fields: Mapping[str, Any]) -> str:
-    fields = {**fields, "key": message_id} if fields.get("key") is None else fields
     try:
-        return submit_one(store, fields).id
+        return submit_one(store, _with_key(message_id, fields)).id
     except InvalidJob as error:
         reject_message(store, message_id, fields, error)
         raise
@@ -30,7 +33,7 @@ def _valid_part(fields: Mapping[str, Any]) -> JobSpec:
 
 
 def reject_message(store: Store, message_id: str, fields: Mapping[str, Any], error: InvalidJob) -> None:
-    spec, catalogue = _valid_part(fields), store.catalogue.read()
+    spec, catalogue = _valid_part(_with_key(message_id, fields)), store.catalogue.read()
     name = spec.pool or catalogue.default_pool or next(iter(catalogue.pools))
     pool = catalogue.pools.get(name)
     if on_done := spec.on_done or (pool and pool.defaults.on_done):

@@ -16,6 +16,7 @@ from ebbtide.store.schema import SUMMARY_BLOCK
 from tests.support.deployment import LARGE
 from tests.support.dump import keys_with
 from tests.support.kubernetes.agentless import Attempts
+from tests.support.pipelines import submit
 from tests.support.puppet import result
 from tests.support.task_messages import SPEC, task_message, traced
 
@@ -161,7 +162,7 @@ def test_one_that_must_stay_keeps_all_from_being_removed(rig, service):
 def test_the_jobs_that_it_blocked_no_longer_give_its_name(rig, service):
     [parent] = rig.submit(name=SECRET)
     batch = [JOB | {"name": "array", "count": 60, "after": [parent]}, JOB | {"after": ["array"]}]
-    children = service.jobs.submit_many(batch)
+    children = submit(rig, *batch)
     service.jobs.cancel([parent])
     rig.advance(4)
     assert SECRET in rig.job(children[-1]).message
@@ -189,7 +190,7 @@ def test_an_operator_removes_only_in_its_pools(rig, service):
 
 def test_a_removed_pipeline_leaves_no_group(rig, service):
     names = [f"{SECRET}-{number}" for number in range(60)]
-    jobs = service.jobs.submit_many([*(JOB | {"name": name} for name in names), JOB | {"inputs": names}])
+    jobs = submit(rig, *({"name": name} for name in names), {"inputs": names})
     service.jobs.cancel(jobs)
     rig.advance(2)
     assert "group" in holders(rig)

@@ -161,7 +161,7 @@ def test_a_sender_can_use_only_what_it_has_sent(rig, files):
     upload, theirs = files.upload(b"secret"), Files(rig, files.folder, "ci")
     jobs, batch = JobService(rig.store, "ci"), [{"command": "true"}] * 300 + [{"command": "true", "upload": upload}]
     assert not theirs.has_upload(upload[0]["sha256"])
-    for submit in (lambda: jobs.submit(batch[-1]), lambda: jobs.submit_many(batch)):
+    for submit in (lambda: jobs.submit(batch[-1]), lambda: list(jobs.check(batch).send())):
         with pytest.raises(InvalidJob, match="no upload has the hash"):
             submit()
     assert list(rig.store.jobs.find(finished_too=True)) == []
