@@ -46,7 +46,7 @@ class Names:
             if entry.name is not None:
                 self._named[entry.name].setdefault(entry.id, index)
         texts = {each.text for entry in entries for each in references_of(entry)} - self._named.keys()
-        self._usable = set(store.jobs.stored(filter(ID_OR_PREFIX.fullmatch, texts)))
+        self._whole_ids = set(store.pipelines.jobs(filter(ID_OR_PREFIX.fullmatch, texts)))
         for index, entry in enumerate(entries):
             for field, position, text in references_of(entry):
                 try:
@@ -60,7 +60,7 @@ class Names:
                 problem = f"{len(named)} jobs of this batch are named {quoted(text)}"
                 raise InvalidJob(f"{problem}; give each its own name, or make them one array with `each`")
             [self.entries[text]] = named.values()
-        elif text in self._usable:
+        elif text in self._whole_ids:
             self.ids[text] = text
         elif not ID_OR_PREFIX.fullmatch(text):
             raise InvalidJob(self._unknown(text))

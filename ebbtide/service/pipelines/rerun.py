@@ -16,7 +16,7 @@ from ebbtide.store.timelines import not_found
 
 def rerun_named(store: Store, ids: Sequence[str], overrides: Mapping[str, object]) -> list[str]:
     """An id stands for its newest rerun. If that has not finished, its id is returned and nothing is added."""
-    jobs = store.jobs.stored(ids)
+    jobs = store.pipelines.jobs(ids)
     for id_ in ids:
         if id_ not in jobs:
             raise not_found("job", id_)
@@ -30,7 +30,7 @@ def rerun_named(store: Store, ids: Sequence[str], overrides: Mapping[str, object
 
 def rerun_selected(store: Store, ids: Sequence[str], overrides: Mapping[str, object]) -> list[str]:
     """Passes over the jobs that have not finished, or have a rerun."""
-    rerun = _Rerun(store, store.jobs.stored(ids))
+    rerun = _Rerun(store, store.pipelines.jobs(ids))
     jobs = (rerun.jobs[id_] for id_ in ids if id_ in rerun.jobs)
     chosen = [job["id"] for job in jobs if job["state"] in FINAL_JOB_STATES and "rerun_as" not in job]
     return list(rerun.send(chosen, overrides).values())
@@ -46,7 +46,7 @@ class _Rerun:
         self._read_with_reruns(self.jobs)
         # Jobs that have a rerun count too, so that a repeat completes a rerun that was cut short.
         causes = [id_ for id_, job in self.jobs.items() if job["state"] in ("failed", "cancelled")]
-        blocked = self._as_first_found(store.jobs.stored(store.pipelines.blocked_by(causes)))
+        blocked = self._as_first_found(store.pipelines.jobs(store.pipelines.blocked_by(causes)))
         self._blocked = [id_ for id_, job in blocked.items() if "rerun_as" not in job]
         self.jobs |= blocked
         #: For each job and group that is replaced.

@@ -17,7 +17,6 @@ from ebbtide.store.jobs.submissions import Link, Submission
 from ebbtide.store.pools import Pools
 from ebbtide.store.runtime.connection import FULL, Connection
 from ebbtide.store.schema.keys import Key
-from ebbtide.store.schema.records import StoredJob
 from ebbtide.store.timelines import Details, not_found, only_match, read_details
 
 _MAX_SCAN = 10_000
@@ -88,10 +87,6 @@ class Jobs:
     def get_many(self, ids: Iterable[str]) -> Iterator[JobRecord]:
         """Leaves out ids that no job has."""
         return self._explained(self._read(ids))
-
-    def stored(self, ids: Iterable[str]) -> dict[str, StoredJob]:
-        """Leaves out ids that no job has."""
-        return {each["job"]["id"]: each["job"] for each in self._read(ids)}
 
     def find(
         self, selection: Selection = _ALL, *, finished_too: bool, newest: int | None = None
