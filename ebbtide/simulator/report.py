@@ -33,18 +33,9 @@ def _percentiles(values: list[float]) -> dict[str, float | None]:
 
 def _cost(world: World) -> tuple[int, float | None]:
     """Launches, and what they cost from launch to teardown. None if one has no price."""
-    pools, end = world.catalogue.pools, EPOCH + world.now
-    prices = {(name, each.name): each.price for name, pool in pools.items() for each in pool.instance_types}
-    costs = []
-    for instance in world.store.instances.find(terminated_too=True):
-        if instance.launched_at:
-            seconds = (
-                instance.terminated_at.timestamp() if instance.terminated_at else end
-            ) - instance.launched_at.timestamp()
-            price = prices.get((instance.pool, instance.type))
-            costs.append(math.nan if price is None else price * seconds / 3600)
-    total = math.fsum(costs)
-    return len(costs), None if math.isnan(total) else round(total, 4)
+    launched = [each for each in world.store.instances.find(terminated_too=True) if each.launched_at]
+    costs = [each.cost for each in launched if each.cost is not None]
+    return len(launched), round(math.fsum(costs), 4) if len(costs) == len(launched) else None
 
 
 def report(world: World) -> dict[str, Any]:
