@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from ebbtide.errors import BadInput
 from ebbtide.model.config.addresses import check_gateway
 from ebbtide.model.config.ec2 import TAG_PREFIX
 from ebbtide.model.config.pool import Pool
@@ -25,6 +24,7 @@ from ebbtide.providers.ec2.request import (
     read_image,
     read_template,
 )
+from ebbtide.providers.gateway import require_safe_gateway
 
 #: How long a subnet and market without capacity for a type is tried last.
 _EXHAUSTED_SECONDS = 180
@@ -64,10 +64,7 @@ class Ec2Provider(Provider):
         return {f"{self.place}: {type_name} {each.market} {each.subnet}": each for each in placements(self._settings)}
 
     def prepare(self, launch: Launch) -> dict[str, Any]:
-        try:
-            check_gateway(str(launch.boot["gateway"]), launch.allow_http, "EC2", self._api.endpoint)
-        except BadInput as error:
-            raise Refused(str(error)) from None
+        require_safe_gateway(launch, "EC2", self._api.endpoint)
         if not self._machine or time.monotonic() > self._machine[0]:
             with _as_provider_errors():
                 self._machine = time.monotonic() + _MACHINE_CACHE_SECONDS, machine_parameters(self._api, self._settings)

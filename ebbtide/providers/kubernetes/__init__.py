@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from ebbtide.errors import BadInput
 from ebbtide.model.config.addresses import check_gateway
 from ebbtide.model.config.pool import InstanceType, Pool
 from ebbtide.model.launch import Assignment, Launch, Listed, Observation, Owner
 from ebbtide.providers.base import OverQuota, ProviderContext, Refused, SingleUseProvider, Teardown
+from ebbtide.providers.gateway import require_safe_gateway
 from ebbtide.providers.kubernetes import access, launching, listing, logs, objects, observing, pod_security, removal
 from ebbtide.providers.kubernetes.agent_job import agent_job, agent_request
 from ebbtide.providers.kubernetes.api import Api, Object, server_url
@@ -60,10 +60,7 @@ class KubernetesProvider(SingleUseProvider):
         self._check_namespace()
         if launch.assignment:
             return attempt_job(launch, self.pool, self._settings)
-        try:
-            check_gateway(str(launch.boot["gateway"]), launch.allow_http, "Kubernetes", self._api.server)
-        except BadInput as error:
-            raise Refused(str(error)) from None
+        require_safe_gateway(launch, "Kubernetes", self._api.server)
         return agent_request(launch, self.pool, self._settings)
 
     def launch(self, request: Mapping[str, Any]) -> list[str]:

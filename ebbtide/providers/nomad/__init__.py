@@ -4,11 +4,11 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ebbtide.errors import BadInput
 from ebbtide.model.config.addresses import check_gateway
 from ebbtide.model.config.pool import Pool
 from ebbtide.model.launch import Launch, Listed, Owner
-from ebbtide.providers.base import BadCredentials, NoCapacity, Provider, ProviderContext, Refused, Teardown
+from ebbtide.providers.base import BadCredentials, NoCapacity, Provider, ProviderContext, Teardown
+from ebbtide.providers.gateway import require_safe_gateway
 from ebbtide.providers.nomad import launching, nodes, placement, tags, teardown
 from ebbtide.providers.nomad.api import REQUEST_TIMEOUT, Api
 from ebbtide.providers.nomad.job import job_for
@@ -40,10 +40,7 @@ class NomadProvider(Provider):
         check_gateway(url, allow_http, "Nomad", pool.nomad.address)
 
     def prepare(self, launch: Launch) -> dict[str, Any]:
-        try:
-            self.check_gateway(self.pool, str(launch.boot["gateway"]), launch.allow_http)
-        except BadInput as error:
-            raise Refused(str(error)) from None
+        require_safe_gateway(launch, "Nomad", self._settings.address)
         return {
             "prefix": f"{tags.id_prefix(launch.owner.deployment)}{launch.key}-",
             "count": launch.count,
