@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from ebbtide import providers
 from ebbtide.errors import Unavailable
 from ebbtide.model.config.pool import Pool
-from ebbtide.providers.base import BadCredentials, Paced, Provider, ProviderError, Site
+from ebbtide.providers.base import BadCredentials, Paced, Provider, ProviderContext, ProviderError
 from ebbtide.store import Store
 from ebbtide.store.agenda.callbacks import Callback
 from ebbtide.store.pools.catalogue import PoolContext
@@ -23,12 +23,12 @@ class Runtime:
         store: Store,
         host: str,
         *,
-        build: Callable[[Pool, Site], Provider] = providers.build,
+        build: Callable[[Pool, ProviderContext], Provider] = providers.build,
         send: Callable[[Callback], None] = _cannot_send,
         secret_variables: frozenset[str] = frozenset(),
     ) -> None:
         self.store = store
-        self.site = Site(host, store.connection.rng, store.sim, store.limits, secret_variables)
+        self.site = ProviderContext(host, store.connection.rng, store.sim, store.limits, secret_variables)
         self.send = send
         self._build = build
         self._providers: dict[str, Provider] = {}

@@ -7,4 +7,4 @@ local Key = require('schema.keys')
 ---@type { id: string }
 local args = require('runtime.lib.request').args
 local callback = Commands.json_field(Key.callbacks(), args.id)
-return callback and Callbacks.is_true(callback.record) and callback or nil
+return callback and Callbacks.has_happened(callback.record) and callback or nil

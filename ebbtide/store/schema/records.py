@@ -301,7 +301,8 @@ class StoredJob(Subject, SubmittedJob, Dependent):
     #: Of its attempts that have ended. It is there from its first attempt on an instance with a price.
     cost: NotRequired[float]
     #: Only on its way out: that of its live attempt.
-    running_cost: NotRequired[float]  #: Those of the attempt that ended it.
+    running_cost: NotRequired[float]
+    #: Those of the attempt that ended it.
     outputs: NotRequired[StoredOutputs]
 
     #: By the attempt's number.

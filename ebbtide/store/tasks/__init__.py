@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -18,6 +18,7 @@ from ebbtide.store.schema.keys import Key
 
 #: Unless its settings say otherwise, the interpreter decides whether an interrupted task runs again.
 _UNLIMITED = 1_000_000
+_MOST_LISTED = 1000
 
 
 @dataclass(frozen=True)
@@ -123,15 +124,13 @@ class Tasks:
         return bool(text and json.loads(text).get("events"))
 
     def unfinished(
-        self, app: str, which: Literal["active", "reserved", "scheduled"], limit: int = 1000
+        self, app: str, which: Literal["active", "reserved", "scheduled"]
     ) -> list[tuple[JobRecord, dict[str, Any]]]:
         """Each with the head of its message. `reserved` ones are queued, and `scheduled` ones wait for their time."""
-        ids = self._connection.run("tasks/read_unfinished", app=app, which=which, limit=limit)
-        heads = {each["id"]: json.loads(each["head"]) for each in self._heads(ids)}
+        ids = self._connection.run("tasks/read_unfinished", app=app, which=which, limit=_MOST_LISTED)
+        found = self._connection.run_on_each("tasks/read_heads", ids)
+        heads = {each["id"]: json.loads(each["head"]) for each in found}
         return [(job, heads[job.id]) for job in self._jobs.get_many(heads)]
-
-    def _heads(self, ids: Iterable[str]) -> Iterator[dict[str, str]]:
-        return self._connection.run_on_each("tasks/read_heads", ids)
 
     def report(self, app: str, pool: str, problem: str | None) -> None:
         """Shows intake's trouble in the pool's status. None takes it away."""

@@ -12,7 +12,7 @@ local due = Key.due_calls(args.webhook)
 for _, id in ipairs(redis.call('ZRANGEBYSCORE', due, '-inf', now, 'LIMIT', 0, 20)) do
   ---@type WebhookCall?
   local call = Commands.json_field(Key.webhook_calls(), id)
-  if call and Callbacks.is_true(call.record) then
+  if call and Callbacks.has_happened(call.record) then
     redis.call('ZADD', due, now + args.lease, id)
     return call
   end

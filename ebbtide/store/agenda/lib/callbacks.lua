@@ -9,7 +9,7 @@ local now = require('runtime.lib.request').now
 ---@class Callbacks
 local Callbacks = {}
 
--- The rule of `TaskAction.webhook` in the model.
+-- The rule of `webhook_in` in the model.
 ---@param action TaskAction|StoredStage
 ---@return string?
 function Callbacks.webhook(action)
@@ -18,7 +18,7 @@ end
 
 -- False if a callback's record tells of a job's end which was then not stored.
 ---@param record JobOrInstance
-function Callbacks.is_true(record)
+function Callbacks.has_happened(record)
   local job = record.finished_at and Job.get(record.id)
   return not job or (job.finished_at == record.finished_at and job.state == record.state)
 end

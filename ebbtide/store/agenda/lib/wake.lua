@@ -53,7 +53,7 @@ local unsent = {}
 
 -- Sends a task in the same script as the change that calls for it. At most one waits for each pool.
 ---@param task string
----@param pool? string
+---@param pool? string For `webhooks`, the webhook's name.
 function Wake.send(task, pool)
   local name = task .. ':' .. (pool or '')
   if unsent[name] then return end
