@@ -188,7 +188,9 @@ def test_an_operator_removes_only_in_its_pools(rig, service):
     assert Service(rig.store, Caller("ops", "operate")).jobs.remove(jobs) == jobs
 
 
-def test_a_removed_pipeline_leaves_no_group(rig, service):
+@pytest.mark.parametrize("retention", ["7d", "36500d", "never"])
+def test_a_removed_pipeline_leaves_no_group(rig, service, retention):
+    rig.configure(retention=retention)
     names = [f"{SECRET}-{number}" for number in range(60)]
     jobs = submit(rig, *({"name": name} for name in names), {"inputs": names})
     service.jobs.cancel(jobs)

@@ -51,8 +51,11 @@ local function delete_instance(id)
   delete('instance', instance)
 end
 
+-- A time of 0 marks what must go whatever `retention` is, such as the groups of a removed job.
 local function expire(index, delete_record)
-  local ids = redis.call('ZRANGEBYSCORE', index, '-inf', now - Pool.settings().retention, 'LIMIT', 0, BATCH)
+  local retention = Pool.settings().retention
+  local cutoff = retention == NEVER and 0 or math.max(0, now - retention)
+  local ids = redis.call('ZRANGEBYSCORE', index, '-inf', cutoff, 'LIMIT', 0, BATCH)
   for _, id in ipairs(ids) do
     if Work.has_read_enough() then break end
     if delete_record(id) then
@@ -65,7 +68,6 @@ local function expire(index, delete_record)
 end
 
 function Retention.expire()
-  if Pool.settings().retention == NEVER then return end
   expire(Key.finished(), Retention.delete_job)
   expire(Key.terminated(), delete_instance)
   expire(Key.groups(), Keeping.delete_group)
