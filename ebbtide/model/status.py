@@ -5,6 +5,7 @@ from typing import Any
 
 from ebbtide.model.cost import BudgetStatus
 from ebbtide.model.instances.plan import LaunchBackoff, QueueCoverage
+from ebbtide.model.jobs.record import RECORDER_NAME
 from ebbtide.model.launch import Obstacle
 from ebbtide.model.queues import FAMILIES
 from ebbtide.model.resources import Shape
@@ -134,7 +135,7 @@ class PoolStatus:
             found.append(problem)
         if self.owed:
             message = f"The callers of {self.owed} Celery tasks have yet to hear how they ended."
-            found.append(("outcomes_owed", f"{message} See the jobs named ebbtide.record_outcome in `ebbtide ps`."))
+            found.append(("outcomes_owed", f"{message} See the jobs named {RECORDER_NAME} in `ebbtide ps`."))
         found += [(backoff.reason, backoff.message) for backoff in self.backoffs.values()]
         found += [(each.reason, f"A launch is being retried: {each.message}") for each in self.launch_failures[:1]]
         if self.obstacles:

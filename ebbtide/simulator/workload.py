@@ -11,6 +11,7 @@ from ebbtide.errors import BadInput, InvalidJob
 from ebbtide.files.batch_file import load_batch
 from ebbtide.model.fields import Blank, unknown
 from ebbtide.model.jobs.pipeline import PIPELINE_FIELDS
+from ebbtide.model.jobs.record import RECORDER_NAME
 from ebbtide.model.jobs.spec import MAX_BATCH, JobSpec
 from ebbtide.model.units import MAX_DURATION, NEVER, format_duration, parse_duration, quoted
 
@@ -118,10 +119,16 @@ def _from_entry(entry: object) -> tuple[float, dict[str, Any]] | None:
     return at, _job(fields, _duration(entry, "duration", None))
 
 
+def _is_recorder(entry: object) -> bool:
+    """It takes no room, so a replay leaves it out."""
+    return isinstance(entry, dict) and entry.get("name") == RECORDER_NAME
+
+
 def from_file(path: str, pool: str | None = None) -> Workload:
     batch = load_batch(path)
     entries: list[tuple[float, int, dict[str, Any]]] = []
-    for index, entry in enumerate(batch.jobs):
+    played = [(index, entry) for index, entry in enumerate(batch.jobs) if not _is_recorder(entry)]
+    for index, entry in played:
         try:
             if parsed := _from_entry(entry):
                 if ("submitted_at" in entry) != ("submitted_at" in batch.jobs[0]):
@@ -143,4 +150,4 @@ def from_file(path: str, pool: str | None = None) -> Workload:
         [at - start for at, _, _ in entries],
         [job | {"pool": pool or job.get("pool")} for _, _, job in entries],
     )
-    return Workload(arrivals, jobs, locate, len(batch.jobs) - len(entries))
+    return Workload(arrivals, jobs, locate, len(played) - len(entries))

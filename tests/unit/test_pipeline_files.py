@@ -1,5 +1,6 @@
 """Files of items, and where a batch's outputs are fetched to."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
@@ -39,6 +40,14 @@ def test_simulate_refuses_what_it_cannot_play(tmp_path, field):
     (tmp_path / "load.yaml").write_text(f"- {{duration: 1m}}\n- {{duration: 1m, {field}: 2}}\n")
     with pytest.raises(InvalidJob, match=f"load.yaml:2: {field}: a simulation plays no"):
         from_file(str(tmp_path / "load.yaml"))
+
+
+def test_a_replay_leaves_out_recorders_which_take_no_room(tmp_path):
+    times = dict.fromkeys(("submitted_at", "started_at", "finished_at"), "2027-01-31T09:00:00Z")
+    records = [{"name": "proj.add", "cpu": 1.0, **times}, {"name": "ebbtide.record_outcome", "cpu": 0.0, **times}]
+    (tmp_path / "history.json").write_text(json.dumps(records))
+    workload = from_file(str(tmp_path / "history.json"))
+    assert ([job["name"] for job in workload.jobs], workload.skipped) == (["proj.add"], 0)
 
 
 @pytest.mark.parametrize(

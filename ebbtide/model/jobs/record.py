@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 from ebbtide.model.records import Record
 from ebbtide.model.states import FINAL_JOB_STATES
 
+#: Of a job that tells an application's backend how a task ended. `store/tasks/lib/ending.lua` gives it.
+RECORDER_NAME = "ebbtide.record_outcome"
+
 
 @dataclass(frozen=True, slots=True)
 class JobRecord(Record):
