@@ -9,9 +9,11 @@ import typer.main
 from pydantic import BaseModel
 
 from ebbtide.cli.app import app
+from ebbtide.files.config_file import load_config
 from ebbtide.model.config import Config
 from ebbtide.model.jobs.record import JobRecord
 from ebbtide.model.jobs.spec import JobSpec
+from ebbtide.model.states import INSTANCE_STATES, JOB_STATES
 
 ROOT = Path(__file__).parents[2]
 PAGES = {page: page.read_text() for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *ROOT.glob("docs/*.md"))}
@@ -74,6 +76,37 @@ def test_every_setting_is_documented():
 @pytest.mark.parametrize(("page", "fields"), [("jobs", JobSpec.model_fields), ("cli", JobRecord.__dataclass_fields__)])
 def test_every_field_of_a_job_is_in_the_reference(page, fields):
     assert set(fields) - words_in_code(PAGES[ROOT / f"docs/{page}.md"]) == set()
+
+
+def test_every_state_and_every_reason_that_a_script_spells_out_is_in_the_reference():
+    lua = "\n".join(file.read_text() for file in ROOT.glob("ebbtide/store/**/*.lua"))
+    calls = r"(?:Reruns|Teardown|Timeline|Working)\.\w+|Instance\.move"
+    arguments = re.findall(rf"(?:{calls})\((.*)|reason = ('\w+')", lua)
+    reasons = set(re.findall(r"'([a-z_]+[a-z])'", " ".join(map("".join, arguments)))) - {"job", "instance"}
+    assert {"returned", "used_up", "dependency_failed"} <= reasons
+    assert {*JOB_STATES, *INSTANCE_STATES, *reasons} - words_in_code(PAGES[ROOT / "docs/states.md"]) == set()
+
+
+def test_every_example_of_a_configuration_loads(tmp_path, monkeypatch):
+    examples = re.findall(r"```yaml\n(.*?)```", MANUAL, re.DOTALL)
+    examples = [each for each in examples if set(re.findall(r"^(\w+):", each, re.MULTILINE)) & set(Config.model_fields)]
+    assert examples
+    for example in examples:
+        for name in re.findall(r"\$\{(\w+)}", example):
+            monkeypatch.setenv(name, "redis://localhost" if name.endswith(("URL", "REDIS")) else "secret")
+        (tmp_path / "ebbtide.yaml").write_text(example)
+        load_config(str(tmp_path / "ebbtide.yaml"))
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_every_file_that_contributors_are_sent_to_exists(page):
+    folders = ("ebbtide", "workers", "tasks", "tests", "docs")
+    paths = [*ROOT.iterdir(), *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
+    listing = "".join(f"{path}{'/' * path.is_dir()}\n" for path in paths)
+    named = set(re.findall(r"`([a-z_][a-z\d_/]*(?:/|\.py|\.lua|\.md))`", PAGES[ROOT / page]))
+    made_up = {"jobs/rename.lua", "tasks.py"}
+    assert named
+    assert [name for name in named - made_up if f"/{name}\n" not in listing] == []
 
 
 def test_every_link_leads_somewhere():
