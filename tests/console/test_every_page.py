@@ -24,7 +24,7 @@ def pages(served):
         "": [MARKUP, "an hour now"],
         "jobs": [MARKUP, "first-part", "other-part"],
         f"jobs/{job.id}": [f"team={MARKUP}", f"{MARKUP}.txt", f"{MARKUP}\n{LONG}"],
-        f"jobs/{long[0].id}": [f"{LONG}first-part", "No output."],
+        f"jobs/{long[0].id}": [f"{LONG}first-part", "It printed nothing."],
         "instances": ["Live"],
         f"instances/{job.instance}": ["36.00 an hour"],
         "cost": [MARKUP, "Booting", " of 1", " MiB"],

@@ -110,7 +110,7 @@ def test_output_follows_keeps_a_selection_and_reads_as_in_a_terminal(console, se
     second_gate.touch()
     console.sees("last$", ".terminal")
     assert box.get_property("scrollTop") == 100
-    whole = console.run("return (await fetch(arguments[0].href)).text()", console.has("Download"))
+    whole = console.run("return (await fetch(arguments[0].href)).text()", console.has("Download log"))
     assert whole == job.logs().decode()
 
 
@@ -145,6 +145,7 @@ def test_a_job_shows_what_it_waits_for_and_a_rerun_leads_to_the_new_job(console,
     console.find("[aria-label='Waits for'] a").click()
     opened.touch()
     console.click("Rerun")
+    console.sees("as they were when first sent", "dialog")
     console.type("memory", "64Mi")
     console.confirm("Rerun")
     console.sees(f"succeeded.*64 MiB.*Rerun of\n{parent.id}")

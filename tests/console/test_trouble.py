@@ -79,6 +79,9 @@ def test_among_258_instances_the_stuck_and_the_held_come_first_and_each_has_a_pa
     console.sees("stuck.*Teardown has failed.*OperationNotPermitted")
 
     console.go(f"instances/{held[0]}")
+    console.click("Terminate")
+    console.sees("start again elsewhere.*cancel it", "dialog")
+    console.confirm("Go back")
     for action, state in (("Release", "idle"), ("Drain", "terminated")):
         console.click(action)
         console.confirm(action)

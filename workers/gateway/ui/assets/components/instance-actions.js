@@ -25,7 +25,9 @@ const ACTIONS = [
   {
     label: "Terminate",
     applies: ({ state }) => !state.startsWith("terminat"),
-    effect: "It is torn down now. Its jobs count as interrupted.",
+    effect:
+      "It is torn down now. By default its jobs start again elsewhere, Celery tasks only with acks_late. " +
+      "To stop a job for good, cancel it.",
     isDestructive: true,
   },
 ];

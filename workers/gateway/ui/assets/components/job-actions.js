@@ -15,7 +15,9 @@ const cancel = (job) => ({
 const rerun = (job) => ({
   label: "Rerun",
   question: `Rerun job ${job.id}?`,
-  effect: "This submits a new job like it, and new jobs like those that it blocked.",
+  effect:
+    "This submits a new job like it, and new jobs like those that it blocked. " +
+    "Uploaded files stay as they were when first sent.",
   fields: html`
     <${Field} label="Memory" name="memory" placeholder="As before, or like 4Gi" />
     <${Field} label="CPU" name="cpu" placeholder="As before, or like 2" />

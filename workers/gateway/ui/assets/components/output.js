@@ -68,8 +68,8 @@ function Screen({ id, attempt, stream }) {
     ${isCut && html`<p class="note">This shows only the end. The download has all that is kept.</p>`}
     ${error && html`<p class="note">${isRead ? "There may be more." : "It cannot be read."} ${error.message}</p>`}
     ${!isRead && !error && html`<p class="note loading">Loading…</p>`}
-    ${isEmpty && !error && html`<p class="note">${isOver ? "No output." : "No output yet."}</p>`}
-    <div ref=${element} class="terminal" role="log" aria-live="off" aria-label="Output" tabindex="0" />`;
+    ${isEmpty && !error && html`<p class="note">${isOver ? "It printed nothing." : "It has printed nothing yet."}</p>`}
+    <div ref=${element} class="terminal" role="log" aria-live="off" aria-label="Log" tabindex="0" />`;
 }
 
 export function Output({ job, attempt, stream }) {
@@ -77,10 +77,10 @@ export function Output({ job, attempt, stream }) {
   const tools = html`
     <div class="actions">
       <${Choice} name="stream" label="Stream" options=${STREAMS} />
-      <a class="button" href=${whole} download="${job.id}-${attempt}.log">Download</a>
+      <a class="button" href=${whole} download="${job.id}-${attempt}.log">Download log</a>
     </div>`;
   return html`
-    <${Card} title="Output of attempt ${attempt} of ${job.attempts}" kind="output" aside=${tools}>
+    <${Card} title="Log of attempt ${attempt} of ${job.attempts}" kind="output" aside=${tools}>
       ${job.output_truncated && attempt === job.attempts && html`<p class="note">Not all of it was kept.</p>`}
       <${Screen} key="${job.id} ${attempt} ${stream}" id=${job.id} attempt=${attempt} stream=${stream} />
     <//>`;
