@@ -22,6 +22,8 @@ class Discovered:
     #: Those that a stock worker consumes without `-Q`.
     queues: list[str]
     broadcast_queues: list[str]
+    #: The names that it registers.
+    tasks: list[str]
     #: What it asks of a worker that Ebbtide does not do.
     unsupported: list[str]
     task_serializer: str

@@ -9,6 +9,8 @@ import sys
 import traceback
 from typing import Any
 
+_IMPORTERS = ("__main__", "celery", "kombu", "importlib")
+
 
 def _unsupported(app: Any, source: str) -> object:
     """By the check that interpreters make, whose module is given as text."""
@@ -38,18 +40,33 @@ def _describe(name: str) -> "dict[str, object]":
         },
         "queues": [queue.name for queue in queues if not queue.alias],
         "broadcast_queues": [queue.alias for queue in queues if queue.alias],
+        "tasks": sorted(app.tasks),
         "unsupported": _unsupported(app, sys.argv[3]),
         "task_serializer": conf.task_serializer,
         "task_protocol": conf.task_protocol,
     }
 
 
+def _from_own_code(error: BaseException) -> str:
+    """The traceback without the frames that only lead to the application, which would bury its own."""
+    each: Any = error
+    while each is not None:
+        while each.__traceback__ and _package(each.__traceback__.tb_frame) in _IMPORTERS:
+            each.__traceback__ = each.__traceback__.tb_next
+        each = each.__context__
+    return "".join(traceback.format_exception(type(error), error, error.__traceback__))
+
+
+def _package(frame: Any) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def main() -> None:
     sys.path.insert(0, os.getcwd())
     try:
         found = _describe(sys.argv[1])
-    except BaseException:
-        found = {"error": traceback.format_exc()}
+    except BaseException as error:
+        found = {"error": _from_own_code(error)}
     with os.fdopen(int(sys.argv[2]), "w") as file:
         json.dump(found, file, default=str, skipkeys=True)
     # The application may have started threads that would never end.

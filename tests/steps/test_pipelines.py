@@ -226,6 +226,7 @@ def test_a_key_covers_the_whole_array(rig, changed):
         ),
         ([{"name": "split"}, {"after": "spilt"}], 1, "no job of this batch is named 'spilt'; did you mean 'split'"),
         ([{"after": "a"}], 0, "no job of this batch is named 'a'; for a job that was submitted before, give its id"),
+        ([{"inputs": "data.csv"}], 0, "named 'data.csv'; .* to send a file, use `upload`"),
         ([{"after": "0123456789abcdef"}], 0, "no job has the id"),
         ([{"name": "a"}, {"name": "a"}, {"inputs": "a"}], 2, "2 jobs of this batch are named 'a'"),
         ([{"name": "../a"}, {"inputs": "../a"}], 1, "cannot be the name of a folder"),

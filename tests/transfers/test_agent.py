@@ -81,6 +81,12 @@ def test_what_is_damaged_on_its_way_is_sent_again_and_never_used(agent):
         assert (result.kind, problem in result.message) == ("start_failed", True)
 
 
+def test_a_job_that_expected_the_submitters_files_hears_that_its_folder_is_empty(agent):
+    agent.start([python("3.9")])
+    messages = [agent.result(agent.give(command, outputs=["out"])).message for command in ("./mine.sh", "touch other")]
+    assert ["starts with only its `upload`" in message for message in messages] == [True, False]
+
+
 def test_inputs_come_page_by_page_and_the_same_content_once(agent):
     same = tar(("part", b"same"))
     agent.inputs = [("inputs/a/0", same), ("inputs/a/1", tar(("part", b"1"))), ("inputs/b", None), ("inputs/c", same)]

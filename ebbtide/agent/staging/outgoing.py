@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from ..archives import ArchiveError
@@ -29,6 +30,7 @@ class Outgoing:
     def store(self, step: Step) -> None:
         try:
             found = Outputs(self._folder, self._patterns)
+            is_empty = bool(found.missing) and not any(Path(self._folder).glob("*"))
             if found.entries:
                 stored = step.retrying("store the outputs", lambda: self._send(step, found))
                 self.fields["outputs"] = {**stored, "listing": found.listing()}
@@ -38,6 +40,8 @@ class Outgoing:
         self.fields["outputs_complete"] = not found.missing
         if found.missing:
             self.remark += f" Nothing in its folder matches the output {_some(found.missing)}."
+        if is_empty:
+            self.remark += " That folder is empty: a job with outputs starts with only its `upload` and `inputs`."
         if found.left_out:
             self.remark += f" Left out of its outputs, as no file within its folder: {_some(found.left_out)}."
 

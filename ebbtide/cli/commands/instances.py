@@ -90,7 +90,10 @@ def terminate(
         bool, typer.Option("--forget", help="Declare them gone with no confirmation. Their jobs rerun at once.")
     ] = False,
 ) -> None:
-    """Tear instances down now. Their jobs count as interrupted."""
+    """Tear instances down now.
+
+    By default their jobs start again elsewhere, Celery tasks only with acks_late. `cancel` stops a job for good.
+    """
     _operate("forget" if forget else "terminate", ids)
 
 

@@ -114,7 +114,8 @@ def submit(
         list[str] | None, typer.Option(metavar="PATH[:DEST]", help="A file or folder for the job's folder. Repeatable.")
     ] = None,
     output: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Files or folders to keep from there. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="What to keep from the job's folder, which starts empty. Repeatable."),
     ] = None,
     scratch: Annotated[bool, typer.Option("--scratch", help="Start in an empty folder, on this host too.")] = False,
     stdin: Annotated[bool, typer.Option("--stdin", "-i", help="Pass standard input to the job: up to 1 MiB.")] = False,

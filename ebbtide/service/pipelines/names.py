@@ -50,11 +50,11 @@ class Names:
         for index, entry in enumerate(entries):
             for field, position, text in references_of(entry):
                 try:
-                    self._resolve(text)
+                    self._resolve(field, text)
                 except (InvalidJob, NotFound) as error:
                     raise at_entry(index, InvalidJob(error.problem, [field, position])) from None
 
-    def _resolve(self, text: str) -> None:
+    def _resolve(self, field: str, text: str) -> None:
         if named := self._named.get(text):
             if len(named) > 1:
                 problem = f"{len(named)} jobs of this batch are named {quoted(text)}"
@@ -63,7 +63,8 @@ class Names:
         elif text in self._whole_ids:
             self.ids[text] = text
         elif not ID_OR_PREFIX.fullmatch(text):
-            raise InvalidJob(self._unknown(text))
+            for_files = ". This takes jobs: to send a file, use `upload`" if field == "inputs" else ""
+            raise InvalidJob(self._unknown(text) + for_files)
         elif text not in self.ids:
             self.ids[text] = self._store.jobs.resolve(text)
 

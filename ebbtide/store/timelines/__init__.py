@@ -25,6 +25,9 @@ class Details:
 
 
 def not_found(kind: str, id_: str) -> NotFound:
+    if kind == "job" and set(id_) - set("0123456789abcdef-"):
+        fix = "If that is a name, `ebbtide ps -a --name NAME` gives the ids"
+        return NotFound(f"no job has the id {quoted(id_)}. {fix}; records expire after `retention`")
     listing = "ps" if kind == "job" else "instances"
     return NotFound(
         f"no {kind} has the id {quoted(id_)}. `ebbtide {listing} -a` lists them; records expire after `retention`"
