@@ -148,6 +148,7 @@ def test_a_private_ca_and_a_proxy(served, tmp_path, monkeypatch):
         ((422, b'{"error": "unknown key", "field": "start_in"}', {}), Unavailable, "Upgrade it"),
         ((413, b"<html>", {}), BadInput, "size"),
         ((403, b"<html>", {}), Forbidden, "403"),
+        ((403, b'{"error": {"code": 403}}', {}), Forbidden, "403"),
         (None, Unavailable, "cannot reach the gateway.*may have been queued"),
     ],
 )

@@ -170,7 +170,8 @@ class Gateway:
         try:
             body = json.loads(b"".join(self.chunks_of(response)))
             message = escaped(body["error"])
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, AttributeError):
+            # From a proxy, which may answer in JSON of its own.
             body, message = None, f"{status} {escaped(response.reason)}"
         if body and (error := error_from_json(body)):
             return error
