@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.commands.options import AsJson, Pool
+from ebbtide.cli.commands.options import AsJson, Pool, naming_flags
 from ebbtide.cli.display import print_json
 from ebbtide.cli.session import session
-from ebbtide.errors import BadInput
 
 commands = typer.Typer()
 
@@ -25,10 +24,8 @@ def cost(
 
     with session() as opened:
         opened.publish()
-        try:
+        with naming_flags("since", "until", "by"):
             report = opened.service.cost.report(since=since, until=until, by=by, pool=pool)
-        except BadInput as error:
-            raise BadInput(error.problem, source=f"--{error.field[0]}") from None
     if as_json:
         print_json(report.as_json())
     else:

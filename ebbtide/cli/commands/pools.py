@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from ebbtide.cli.commands.options import AsJson
+from ebbtide.cli.commands.options import AsJson, naming_flags
 from ebbtide.cli.display import local_time, note, paragraph, print_json, print_records, table
 from ebbtide.cli.session import session
 from ebbtide.errors import BadInput
@@ -81,12 +81,8 @@ def set_limits(
         raise BadInput("say what to set: give --min-idle, --max-instances or --budget")
     with session() as opened:
         opened.publish()
-        try:
+        with naming_flags(*limits):
             in_force = opened.service.pools.override(name, limits)
-        except BadInput as error:
-            raise BadInput(
-                error.problem, source=f"--{error.field[0]}".replace("_", "-") if error.field else ""
-            ) from None
     if min_idle and min_idle > (most := in_force["max_instances"]):
         note(f"max_instances is {most}, so no more than that are kept warm.")
     note(

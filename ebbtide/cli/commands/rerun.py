@@ -4,10 +4,19 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.commands.options import Ids, Labels, NameGlob, Pool, Since, States, job_selection, require_choice
+from ebbtide.cli.commands.options import (
+    Ids,
+    Labels,
+    NameGlob,
+    Pool,
+    Since,
+    States,
+    job_selection,
+    naming_flags,
+    require_choice,
+)
 from ebbtide.cli.display import note
 from ebbtide.cli.session import session, warn_if_no_worker
-from ebbtide.errors import InvalidJob
 
 commands = typer.Typer()
 
@@ -30,12 +39,8 @@ def rerun(
     given = {"cpu": cpu, "memory": memory, "timeout": timeout}
     overrides = {field: value for field, value in given.items() if value is not None}
     with session() as opened:
-        try:
+        with naming_flags(*overrides):
             new_ids = opened.service.jobs.rerun_matching(selection, ids or (), overrides)
-        except InvalidJob as error:
-            if error.field and error.field[0] in overrides:
-                raise InvalidJob(error.problem, source=f"--{error.field[0]}") from None
-            raise
         if not new_ids:
             note("Nothing was left to rerun.")
             return

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.commands.options import AsJson
+from ebbtide.cli.commands.options import AsJson, naming_flags
 from ebbtide.cli.display import local_time, note, print_json, print_records, table
 from ebbtide.cli.session import load, session
 from ebbtide.errors import BadInput
@@ -15,7 +15,7 @@ token = typer.Typer()
 commands.add_typer(token, name="token")
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose it is. Jobs and timelines show this.")]
-_OPTIONS = {"name": "NAME", "scope": "--scope", "pools": "--pool", "expires": "--expires"}
+_FLAGS = {"name": "NAME", "scope": "--scope", "pools": "--pool", "expires": "--expires"}
 
 
 @token.callback(invoke_without_command=True)
@@ -36,15 +36,12 @@ def create(
     """Create a named token and print it. It cannot be shown again."""
     from ebbtide.model.tokens import TokenSpec
 
-    try:
+    with naming_flags(**_FLAGS):
         spec = TokenSpec.parse({"name": name, "scope": scope, "pools": pools or None, "expires": expires}, BadInput)
-        with session() as opened:
-            opened.publish()
+    with session() as opened:
+        opened.publish()
+        with naming_flags(**_FLAGS):
             created = opened.service.tokens.create(spec)
-    except BadInput as error:
-        if type(error) is not BadInput or not error.field:
-            raise
-        raise BadInput(error.problem, source=_OPTIONS[str(error.field[0])]) from None
     if as_json:
         print_json(created.as_json())
     else:
