@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ebbtide.cli.engine_checks import engine_findings
+from ebbtide.cli.doctor.engines import engine_findings
 from ebbtide.errors import ConfigError
 from ebbtide.model.config import Config
 from ebbtide.providers.base import ProviderError

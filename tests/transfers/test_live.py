@@ -17,8 +17,8 @@ import pytest
 from celery import Celery
 
 from ebbtide import AsyncClient, InvalidJob
-from ebbtide.cli.finding import Finding
-from ebbtide.cli.storage_checks import storage_findings
+from ebbtide.cli.doctor.finding import Finding
+from ebbtide.cli.doctor.storage import storage_findings
 from ebbtide.files.config_file import load_config
 from ebbtide.model.status import Process
 from tests.support.app_python import newest_python

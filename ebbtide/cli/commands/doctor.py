@@ -21,7 +21,7 @@ def doctor(
     """Check the configuration, Redis, the processes, pools and applications. Exits 1 if something is wrong."""
     from dataclasses import asdict
 
-    from ebbtide.cli.checks import findings
+    from ebbtide.cli.doctor.checks import findings
     from ebbtide.cli.worker_flags import with_app
 
     found = []

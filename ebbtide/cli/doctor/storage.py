@@ -7,7 +7,7 @@ from contextlib import closing
 
 from ebbtide.apps.application import Application
 from ebbtide.apps.uploads import AppUploads
-from ebbtide.cli.finding import Finding
+from ebbtide.cli.doctor.finding import Finding
 from ebbtide.errors import ConfigError, EbbtideError, Unavailable
 from ebbtide.files.config_file import LoadedConfig
 from ebbtide.model.status import Status

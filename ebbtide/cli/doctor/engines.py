@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Iterator
 
 from ebbtide.agent.engines import find_engine
-from ebbtide.cli.finding import Finding
+from ebbtide.cli.doctor.finding import Finding
 from ebbtide.model.config import Config
 from ebbtide.model.config.pool import Pool
 

@@ -8,7 +8,7 @@ from ebbtide.apps.brokers.connection import connected
 from ebbtide.apps.discovery import Discovered, discover
 from ebbtide.apps.intake import missing_queues
 from ebbtide.apps.problems import broker_failure
-from ebbtide.cli.finding import Finding
+from ebbtide.cli.doctor.finding import Finding
 from ebbtide.errors import BadInput
 from ebbtide.model.config.apps import DEFAULT_RULE
 

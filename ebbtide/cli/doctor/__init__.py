@@ -1,0 +1,1 @@
+"""What `doctor` checks. Each finding that is not `ok` names its fix."""
