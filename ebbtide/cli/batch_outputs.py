@@ -5,14 +5,12 @@ from collections import Counter
 from pathlib import PurePosixPath
 
 from ebbtide.cli.display import note
+from ebbtide.cli.fetching import report_fetched
 from ebbtide.cli.transfers import Terminal
-from ebbtide.client.transfers.base import amount, some
 from ebbtide.client.transfers.fetching import Fetched, fetch_outputs
 from ebbtide.errors import EbbtideError
 from ebbtide.model.jobs.record import JobRecord
 from ebbtide.service.interface import AnyService
-
-_NAMED = 100
 
 
 def _own_folder(job: JobRecord) -> str:
@@ -34,10 +32,10 @@ def folders(jobs: list[JobRecord]) -> dict[str, str]:
 
 def fetch_all(service: AnyService, jobs: list[JobRecord]) -> bool:
     """Returns False if that failed."""
-    terminal, total, left = Terminal(), Fetched(), len(jobs)
+    total, left = Fetched(), len(jobs)
     for id_, folder in folders(jobs).items():
         try:
-            fetched = fetch_outputs(service.files, id_, folder, overwrite=True, reporter=terminal)
+            fetched = fetch_outputs(service.files, id_, folder, overwrite=True, reporter=Terminal())
         except EbbtideError as error:
             kept = f"The outputs of {left} jobs are not fetched, and are kept: `ebbtide fetch {id_} DIR`, and so on."
             note(f"ebbtide: {str(error).rstrip('.')}. {kept}")
@@ -47,7 +45,5 @@ def fetch_all(service: AnyService, jobs: list[JobRecord]) -> bool:
         total.size += fetched.size
         left -= 1
     if total.paths:
-        terminal.note(f"fetched {amount(len(total.paths), total.size)}: {some(total.paths)}.")
-    if total.replaced:
-        terminal.note(f"replaced the different files that were there: {some(total.replaced, _NAMED)}.")
+        report_fetched(total)
     return not left

@@ -11,19 +11,13 @@ from ebbtide.model.fields import Blank
 from ebbtide.model.jobs.spec import JobSpec
 from ebbtide.service.interface import AnyBatch
 
+#: Those that are not simply their field's name.
 _FLAGS = {
     "labels": "--label",
     "secrets": "--secret",
-    "on_done": "--on-done",
     "delays": "--delay",
-    "max_interruptions": "--max-interruptions",
-    "memory_up_to": "--memory-up-to",
-    "retry_on": "--retry-on",
-    "start_at": "--start-at",
     "outputs": "--output",
-    "after_any": "--after-any",
     "inputs": "--input",
-    "max_parallel": "--max-parallel",
     "command": "the command",
 }
 
@@ -35,7 +29,7 @@ def _as_option(error: InvalidJob) -> InvalidJob:
         return type(error)(error.problem, (), "--webhook")
     field = str(error.field[0])
     rest = () if field in ("command", "upload", "outputs", "after", "after_any", "inputs") else error.field[1:]
-    return type(error)(error.problem, rest, _FLAGS.get(field, f"--{field}"))
+    return type(error)(error.problem, rest, _FLAGS.get(field, f"--{field.replace('_', '-')}"))
 
 
 def _with_defaults(defaults: dict[str, Any], job: Any) -> Any:

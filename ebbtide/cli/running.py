@@ -109,10 +109,10 @@ def _stream(service: AnyService, id_: str, keep_deployment: OnPoll) -> int:
 def _fetch(service: AnyService, job: JobRecord) -> bool:
     """Into the current folder, as if the command had run there. Returns False if that failed."""
     if job.outputs:
-        from ebbtide.cli.fetching import fetch_outputs
+        from ebbtide.cli.fetching import fetch_and_report
 
         try:
-            fetch_outputs(service, job.id, ".", overwrite=True)
+            fetch_and_report(service, job.id, ".", overwrite=True)
         except EbbtideError as error:
             note(f"ebbtide: {str(error).rstrip('.')}. The outputs are kept: `ebbtide fetch {job.id} DIR`.")
             return False

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.commands.jobs import Id
+from ebbtide.cli.commands.options import Id
 from ebbtide.cli.session import session
 from ebbtide.files.paths import expanded
 
@@ -18,8 +18,8 @@ def fetch(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace files that differ, and name them.")] = False,
 ) -> None:
     """Download a job's outputs."""
-    from ebbtide.cli.fetching import fetch_outputs
+    from ebbtide.cli.fetching import fetch_and_report
 
     with session() as opened:
         service = opened.service
-        fetch_outputs(service, service.jobs.resolve(id_), expanded(folder), overwrite=overwrite)
+        fetch_and_report(service, service.jobs.resolve(id_), expanded(folder), overwrite=overwrite)

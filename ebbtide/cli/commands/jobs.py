@@ -6,6 +6,7 @@ import typer
 
 from ebbtide.cli.commands.options import (
     AsJson,
+    Id,
     Ids,
     Labels,
     Limit,
@@ -27,8 +28,6 @@ if TYPE_CHECKING:
     from ebbtide.model.jobs.record import JobRecord
 
 commands = typer.Typer()
-
-Id = Annotated[str, typer.Argument(metavar="ID", help="A unique prefix is enough.")]
 
 
 def _show(jobs: "Iterable[JobRecord]", as_json: bool) -> None:

@@ -10,6 +10,7 @@ from ebbtide.errors import BadInput
 from ebbtide.model.jobs.selection import Selection, parse_pairs, parse_states
 from ebbtide.model.states import JOB_STATES
 
+Id = Annotated[str, typer.Argument(metavar="ID", help="A unique prefix is enough.")]
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Unique prefixes are enough.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int | None, typer.Option(min=1, max=10**18, help="Show only the newest N.", metavar="N")]
