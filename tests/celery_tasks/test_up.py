@@ -10,7 +10,9 @@ import httpx
 import pytest
 from celery import Celery
 from redis import Redis
+from typer.testing import CliRunner
 
+from ebbtide.cli.app import app as cli
 from ebbtide.cli.worker_flags import with_app
 from ebbtide.errors import BadInput
 from ebbtide.files.config_file import load_config
@@ -129,6 +131,13 @@ def test_an_application_that_cannot_be_imported_gives_its_traceback(deployment):
     error = process.communicate(timeout=60)[1].decode()
     assert process.returncode == 2
     assert 'broken.py", line 2' in error and "ZeroDivisionError" in error
+
+
+@pytest.mark.parametrize("line", ["up -linfo", "up -lWARNING", "up -Xheavy", "up -Pthreads", "up -Srun", "doctor -Qa"])
+def test_a_worker_flag_is_read_with_its_value_and_needs_an_application(line):
+    command, flag = line.split()
+    error = CliRunner().invoke(cli, [command, flag]).exception
+    assert (error.source, "-A APP" in error.problem) == (flag[:2], True)
 
 
 @pytest.fixture

@@ -24,6 +24,8 @@ def doctor(
     from ebbtide.cli.doctor.checks import findings
     from ebbtide.cli.worker_flags import with_app
 
+    if queues and not app:
+        raise BadInput("these are an application's queues; name it with -A APP", source="-Q")
     found = []
     loaded, discovered = with_app(load(), app, queues) if app else (load(), {})
     with redis_session(loaded) as opened:

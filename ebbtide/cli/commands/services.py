@@ -1,10 +1,12 @@
 """`up`, `down`, and the commands that run one service each."""
 
+import re
 import sys
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from ebbtide.cli.display import note
 from ebbtide.cli.session import load, redis_session
@@ -48,7 +50,16 @@ def _load_with_app(app: str | None, queues: str | None, hostname: str | None, fl
     return loaded
 
 
-@commands.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+class _WithWorkerFlags(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Splits a short flag from its value, or the `n` of `-linfo` would be -n, and the `h` of `-Pthreads` -h."""
+        words = []
+        for word in args:
+            words += [word[:2], word[2:]] if re.match("-[bcflsIOPSX].", word) else [word]
+        return super().parse_args(ctx, words)
+
+
+@commands.command(cls=_WithWorkerFlags, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def up(
     context: typer.Context,
     app: Annotated[
@@ -58,8 +69,6 @@ def up(
         str | None, typer.Option("--queues", "-Q", help="Its queues, with commas. Default: those that it declares.")
     ] = None,
     hostname: Annotated[str | None, typer.Option("--hostname", "-n", help="The worker name that it sees.")] = None,
-    # Otherwise the `h` of `-Pthreads` would ask for help.
-    pool: Annotated[str | None, typer.Option("-P", hidden=True)] = None,
 ) -> None:
     """Run a worker, beat, the gateway, Flower and, if needed, Redis.
 
@@ -77,7 +86,7 @@ def up(
     from ebbtide.workers.supervisor.children import Supervisor
     from ebbtide.workers.supervisor.lock import SupervisorLock
 
-    loaded = _load_with_app(app, queues, hostname, [*context.args, *(["-P", pool] if pool else [])])
+    loaded = _load_with_app(app, queues, hostname, context.args)
     with redis_session(loaded) as opened, ExitStack() as stack:
         log_to_stderr("up", loaded.config.log_format)
         check_gateway_url(loaded)
