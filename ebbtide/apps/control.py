@@ -76,7 +76,8 @@ class Control:
             # RabbitMQ delivers them again.
             self._received.clear()
             self._postponed.clear()
-        Consumer(connection.default_channel, [self._mailbox()], on_message=self._on_message).consume(self._uses_redis)
+        consumer = Consumer(connection.default_channel, [self._mailbox()], on_message=self._on_message)
+        consumer.consume(no_ack=self._uses_redis)
         self._problems.set("control", None)
         while not stopping.is_set():
             with suppress(TimeoutError):
@@ -149,10 +150,10 @@ class Control:
         if not self._uses_redis:
             return True
         prefix = self._application.settings.broker_transport_options.global_keyprefix + self._application.namespace
+        # Every worker of ours gets the command, and the first to set this key answers.
+        key = f"{prefix}.reply.{command.fields.get('ticket')!a}"
         try:
-            return bool(
-                redis_client(connection).set(f"{prefix}.reply.{command.fields.get('ticket')!a}", 1, 60, nx=True)
-            )
+            return bool(redis_client(connection).set(key, 1, ex=60, nx=True))
         except ResponseError:
             return False  # A full broker would refuse the reply too.
 

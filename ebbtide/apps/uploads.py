@@ -31,7 +31,7 @@ class AppUploads:
 
     def check(self) -> None:
         """Raises ConfigError unless they can be read."""
-        assert self._read
+        _ = self._read
 
     def send(self) -> dict[str, dict[str, Any]]:
         """Returns the application's specs, with their uploads."""

@@ -25,6 +25,7 @@ def _in_folder(settings: TaskSettings, fields: dict[str, Any], config: Config, f
     if pool is None:
         return settings
     if fields.get("scratch"):
+        # Marks it as set, even to None, so that the rule does not inherit the defaults' folder.
         return settings.model_copy(update={"workdir": settings.workdir})
     workdir = fields.get("workdir") or pool.defaults.workdir
     if pool.is_local and not fields.get("image", pool.defaults.image) and not needs_shell(workdir or ""):

@@ -91,7 +91,6 @@ class Outputs:
             deepest = max(path.rstrip("/").count("/") for path in sizes)
             folded: Counter[str] = Counter()
             for path, size in sizes.items():
-                folded[("/".join(path.split("/")[:deepest]) or ".") + "/" if path.count("/") >= deepest else path] += (
-                    size
-                )
+                folder = ("/".join(path.split("/")[:deepest]) or ".") + "/"
+                folded[folder if path.count("/") >= deepest else path] += size
             sizes = folded

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
 from typing import TypeVar
 
 from ebbtide.errors import Unreachable
@@ -27,8 +26,9 @@ class Reporter:
 
 
 def retrying(transfer: Callable[[], T], reporter: Reporter) -> T:
-    deadline = 0.0
-    for tries in count(1):
+    tries, deadline = 0, 0.0
+    while True:
+        tries += 1
         try:
             return transfer()
         except Unreachable as error:
@@ -38,7 +38,6 @@ def retrying(transfer: Callable[[], T], reporter: Reporter) -> T:
             if tries == 2:
                 reporter.note(f"{error} Trying again for {_PATIENCE} s.")
         time.sleep(min(0.1 * tries, 2))
-    raise AssertionError
 
 
 def some(names: Sequence[object], shown: int = 5) -> str:

@@ -37,6 +37,8 @@ class Error(BaseModel):
     error: str
     field: str | None
     kind: str | None = Field(default=None, description="The class of the error that the Python client raises.")
+    path: list[str | int] = Field(default=[], description="The parts of `field`.")
+    problem: str | None = Field(default=None, description="`error` without the field's name.")
     index: int | None = Field(default=None, description="The job's place in its list, from 0.")
     accepted: list[str] = Field(default=[], description="The jobs that a list had queued when it failed.")
 

@@ -99,7 +99,8 @@ class Container(Execution):
         except (OSError, ValueError, LookupError) as error:
             if isinstance(error, OSError) and error.errno == errno.E2BIG:
                 self._end(126, "Its arguments or variables are too long. Pass the data in a file.", "start_failed")
-            self._end(125, f"The instance could not run a container: {error}.", "fault")
+            else:
+                self._end(125, f"The instance could not run a container: {error}.", "fault")
         if self._may_exist:
             yield from self._engine.insist("rm", "--force", "--volumes", self._name)
         self._note_gone()

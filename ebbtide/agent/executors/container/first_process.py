@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 import signal
-from contextlib import suppress
 
+from ...memory.sampling import read_file
 from ...processes import descendants, signal_each
 
 
 def _read(pid: int, name: str) -> str:
-    with suppress(OSError), open(f"/proc/{pid}/{name}", errors="replace") as file:
-        return file.read()
-    return ""
+    return read_file(f"/proc/{pid}/{name}").decode(errors="replace")
 
 
 def _status(pid: int, field: str) -> str:

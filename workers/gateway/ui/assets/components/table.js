@@ -3,7 +3,7 @@ import { html } from "../html.js";
 
 /**
  * Each column has a `title`, a `cell` function, and a `kind`, which also places it when a phone shows a row as a
- * block: `main` and `state` share the first line, `long` has its own, and the rest are labelled with their titles.
+ * block: `first` and `state` share the first line, `long` has its own, and the rest are labelled with their titles.
  */
 export function Table({ label, columns, rows, keyOf = (row) => row.id }) {
   const cells = (row) =>
