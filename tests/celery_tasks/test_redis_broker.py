@@ -14,6 +14,7 @@ from redis import Redis
 
 from ebbtide.apps.application import Application
 from ebbtide.apps.brokers.connection import connected
+from ebbtide.model.config.broker import Broker
 from ebbtide.workers.supervisor.redis_program import redis_program
 from tests.support.servers import RedisServer, certificates, free_port
 from tests.support.waiting import until
@@ -174,3 +175,11 @@ def start_sentinel(stack, folder, primary_port, ca):
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def test_closing_a_connection_gives_the_process_no_default_timeout(redis_broker, monkeypatch):
+    timeouts = []
+    monkeypatch.setattr("socket.setdefaulttimeout", timeouts.append)
+    with connected(Broker(broker_url=redis_broker.url)) as connection:
+        assert connection.connected
+    assert not any(timeouts)

@@ -74,5 +74,6 @@ def connected(broker: Broker) -> Iterator[Any]:
         connection.release()
     finally:
         # After an error, a polite close could wait for a broker that is gone.
+        # A `socket_timeout` here would become the whole process's default, and stay if two threads overlapped.
         with suppress(Exception):
-            connection.collect(socket_timeout=1)
+            connection.collect()
