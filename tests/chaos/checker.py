@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from functools import lru_cache
 
 from ebbtide.model.resources import Shape
 from ebbtide.model.states import FINAL_JOB_STATES
@@ -18,6 +19,10 @@ class Violation(BaseException):
 def require(holds, guarantee, message):
     if not holds:
         raise Violation(guarantee, message)
+
+
+#: Most scripts change one record at most.
+_decoded = lru_cache(maxsize=100)(json.loads)
 
 
 def _usage(sizes):
@@ -95,10 +100,11 @@ class Checker:
         transitions, self._transitions = self._transitions, []
         new = [line["instance"] for line in transitions if "job" not in line and line["instance"] not in self.records]
         ids = list(dict.fromkeys([*self.records, *new]))
-        reads = self.redis.pipeline(transaction=False)
-        reads.mget(["none", *(self.key("instance", id_) for id_ in ids)]).hgetall(self.key("counters", "default"))
-        texts, counters = reads.execute()
-        records = {id_: json.loads(text) for id_, text in zip(ids, texts[1:], strict=True)}
+        texts, fields = self.world.store.connection.execute_all(
+            ("MGET", "none", *(self.key("instance", id_) for id_ in ids)), ("HGETALL", self.key("counters", "default"))
+        )
+        counters = dict(zip(fields[::2], fields[1::2], strict=True))
+        records = {id_: _decoded(text) for id_, text in zip(ids, texts[1:], strict=True)}
         for line in transitions:
             if "job" in line:
                 self._check_job(line)

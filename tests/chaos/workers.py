@@ -48,7 +48,7 @@ class Workers:
     def fetch(self):
         """False if the broker had nothing."""
         world = self.world
-        popped = world.redis.lmpop(len(QUEUES), *QUEUES, direction="RIGHT", count=100)
+        popped = world.store.connection.execute("LMPOP", len(QUEUES), *QUEUES, "RIGHT", "COUNT", 100)
         for message in map(json.loads, popped[1] if popped else ()):
             task = message["headers"]["task"].removeprefix("ebbtide."), json.loads(message["body"])[0]
             copies = 0 if world.strikes("lost message", 0.05) else 2 if world.strikes("repeated message", 0.1) else 1

@@ -5,8 +5,10 @@ import random
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 
 from greenlet import getcurrent
+from hiredis import pack_command
 
 from ebbtide.control.runtime import Runtime
 from ebbtide.errors import ConfigError, InvalidJob, Unavailable, Unreachable
@@ -50,6 +52,18 @@ def _pool(rng):
 
 
 class _Watched(FailingConnection):
+    @cached_property
+    def _link(self):
+        return self.redis.connection_pool.get_connection()
+
+    def execute_all(self, *commands):
+        """The bare replies, from one round trip. The library's pool and parsers cost more than Redis's own work."""
+        self._link.send_packed_command([b"".join(map(pack_command, commands))], check_health=False)
+        return [self._link.read_response() for _ in commands]
+
+    def execute(self, *command):
+        return self.execute_all(command)[0]
+
     def run(self, name, /, *blobs, **arguments):
         world, step = self.world, getcurrent()
         world.pause()
@@ -233,7 +247,7 @@ class World:
                 self._outages[name] = self.now + rng.uniform(5, 90)
         if not self.outage("memory") and self.strikes("full Redis", 0.008):
             self._outages["memory"] = self.now + rng.uniform(5, 90)
-        self.redis.config_set("maxmemory", int(self.outage("memory")))
+        self.store.connection.execute("CONFIG", "SET", "maxmemory", int(self.outage("memory")))
         self.billing.misbehave()
         if self.strikes("quota change", 0.02):
             self.ledger.quota = rng.choice([None, None, 1, 3, 5])
@@ -274,7 +288,7 @@ class World:
             actions = self._actions()
             if not actions or self.rng.random() < 0.1:
                 had_messages = self.workers.fetch()
-                nudged = self.redis.smembers(self.store.connection.key("nudged"))
+                nudged = self.store.connection.execute("SMEMBERS", self.store.connection.key("nudged"))
                 for agent in self.agents.values():
                     if agent.instance and agent.instance.encode() in nudged and not self.strikes("lost nudge", 0.1):
                         agent.due = min(agent.due, self.now)
