@@ -22,7 +22,10 @@ from tests.support.waiting import until
 
 # The lock outlives a killed shell for as long as any process of the attempt does, so no overlap can hide.
 JOB = """exec 9> "$LEDGER.d/$EBBTIDE_JOB_ID"; flock -n 9 || echo overlap $EBBTIDE_JOB_ID >> "$LEDGER"
-echo start $EBBTIDE_JOB_ID >> "$LEDGER"; sleep {}; echo end $EBBTIDE_JOB_ID >> "$LEDGER"; echo done"""
+echo start $EBBTIDE_JOB_ID >> "$LEDGER"; {}; echo end $EBBTIDE_JOB_ID >> "$LEDGER"; echo done"""
+# Each attempt keeps its upload's text and a mark of its own. The ledger's last mark is that of the one that succeeded.
+KEEPS_A_FILE = """
+mark=$$-$(date +%N); echo mark $EBBTIDE_JOB_ID $mark >> "$LEDGER"; echo $(cat code.txt) $mark > out"""
 SERVICES = ("worker", "worker2", "beat", "gateway", "gateway2")
 
 
@@ -104,6 +107,23 @@ class Monkey:
                     undo()
 
 
+def _jobs(count, rng, ledger):
+    """A quarter come in runs that are short enough to be handed out early. One in ten has files."""
+    (code := ledger.with_name("code.txt")).write_text("uploaded")
+    for index in range(count):
+        [seconds] = rng.choices([0, 0.05, 0.3, 3], [10, 50, 37, 3])
+        command = JOB.format(":" if index % 400 < 100 else f"sleep {seconds}")
+        job = {"command": command, "env": {"LEDGER": ledger}, "max_interruptions": 1000}
+        # Writing its file fails while the disk is full.
+        with_files = {"command": command + KEEPS_A_FILE, "upload": [code], "outputs": ["out"], "retries": 100}
+        yield job | with_files if index % 10 == 9 else job
+
+
+def _fetched(job, folder):
+    [path] = job.fetch(folder / job.id)
+    return path.read_text()
+
+
 def campaign(deployment, jobs, seed):
     rng, ledger = random.Random(seed), deployment.folder / "ledger"
     monkey = Monkey(deployment, rng)
@@ -123,9 +143,7 @@ def campaign(deployment, jobs, seed):
         for name in SERVICES:
             monkey.start(name)
         until(lambda: len(deployment.store.pools.status().processes) == len(SERVICES))
-        fields = {"env": {"LEDGER": ledger}, "max_interruptions": 1000}
-        durations = rng.choices([0, 0.05, 0.3, 3], [30, 40, 28, 2], k=jobs)
-        accepted = deployment.client.submit_many({"command": JOB.format(each), **fields} for each in durations)
+        accepted = deployment.client.submit_many(_jobs(jobs, rng, ledger))
         most_agents, deadline = 0, time.monotonic() + 60 + jobs / 3
         try:
             while ledger.read_text().count("end") < jobs * 0.95 and time.monotonic() < deadline:
@@ -137,18 +155,25 @@ def campaign(deployment, jobs, seed):
             monkey.heal(everything=True)
         results = list(deployment.client.as_completed(accepted, 150))
         deployment.await_empty_pool()
+        outputs = {job.id: _fetched(job, deployment.folder / "fetched") for job in accepted[9::10]}
 
     lines = Counter(tuple(line.split()) for line in ledger.read_text().splitlines())
     assert [line for line in lines if line[0] == "overlap"] == []
     assert [job for job in results if job.state != "succeeded" or not lines["end", job.id]] == []
     assert [job for job in results if lines["start", job.id] > job.attempts] == []
-    assert {job.logs() for job in accepted} == {b"done\n"}
+    assert outputs == {line[1]: f"uploaded {line[2]}\n" for line in lines if line[0] == "mark"}
+    # An agent's notes on a transfer that keeps failing are on the other stream.
+    assert {job.logs(stream="stdout") for job in accepted} == {b"done\n"}
     assert most_agents <= pool["max_instances"]
     assert deployment.store.metrics.read()["default"].drift == 0
     assert [name for name, process in deployment.services.items() if process.poll() is not None] == []
     return {
         "jobs": len(results),
         "reruns": sum(job.attempts - 1 for job in results),
+        "outputs": len(outputs),
+        "returned": sum(
+            event.reason == "returned" for job in results for event in deployment.store.jobs.details(job.id).timeline
+        ),
         **dict(sorted(monkey.struck.items())),
     }
 
