@@ -98,6 +98,20 @@ def test_files_go_with_their_last_job(rig, files):
         Service(rig.store, OWNER).jobs.submit({"command": "true", "upload": upload})
 
 
+def test_outputs_go_with_a_job_that_was_last_handed_out_early_and_returned(rig, files):
+    [job], [agent] = rig.start(outputs="ü", retries=1)
+    files.finish(agent, job, b"of a failure", code=1)
+    rig.now += 10
+    rig.run_step("tick")
+    rig.run_step("stages", "default")
+    [order] = rig.store.agents.sync(agent.secret, agent.request())["start"]
+    rig.store.jobs.cancel([job])
+    agent.jobs[job] = order
+    agent.sync({job: {"started_ago": None, "result": result(None, "fault")["result"] | {"returned": True}}})
+    assert (rig.job(job).state, rig.job(job).attempts) == ("cancelled", 1)
+    assert files.kept(after=HOUR + 10) == []
+
+
 def test_an_upload_waits_a_day_for_its_job_and_an_unfinished_write_goes_too(rig, files):
     files.upload(b"forgotten")
     [asked_for] = files.upload(b"asked for")
