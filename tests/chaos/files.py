@@ -68,7 +68,7 @@ class Files:
             require(hashlib.sha256(content).hexdigest() == upload["sha256"], 11, f"job {found.job} lacks its upload")
             for parent, _ in store.pipelines.inputs(found.job, 0, 1000) if "inputs" in spec else ():
                 if parent:
-                    is_parent = (parent, True) in self.world.graphs.parents[found.job]
+                    is_parent = any(each.job == parent for each in self.world.graphs.parents[found.job])
                     require(is_parent, 11, f"job {found.job} gets the outputs of {parent}, which is not its parent")
                     self._check_outputs(parent)
 

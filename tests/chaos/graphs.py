@@ -3,16 +3,23 @@
 from collections import defaultdict
 from contextlib import suppress
 from itertools import islice
+from typing import NamedTuple
 
 from ebbtide.errors import InvalidJob, Unavailable
 from ebbtide.service import OWNER, Service
 from tests.chaos.checker import require
 
 
+class Parent(NamedTuple):
+    job: str
+    must_succeed: bool = True
+    #: For `after_any` on an empty array: the jobs whose failure would have cancelled the array, and so ended the wait.
+    unless_failed: tuple = ()
+
+
 class Graphs:
     def __init__(self, world):
         self.world, self.jobs = world, Service(world.store, OWNER).jobs
-        #: For each job: its parents, each with whether it must succeed.
         self.parents = defaultdict(list)
         #: For a member of an array with `max_parallel`: that, and all the members.
         self._limits = {}
@@ -41,28 +48,33 @@ class Graphs:
     def _note(self, entries, members):
         stands_for = {}
         for entry in entries:
-            parents = [
-                (parent, must_succeed and field != "after_any")
-                for field in ("after", "inputs", "after_any")
-                for name in entry.get(field, ())
-                for parent, must_succeed in stands_for.get(name, [(name, True)])
-            ]
+            parents = []
+            for field in ("after", "inputs", "after_any"):
+                for name in entry.get(field, ()):
+                    named = stands_for.get(name, [Parent(name)])
+                    if field == "after_any":
+                        is_empty = members.get(name) == []
+                        needed = tuple(each.job for each in named if each.must_succeed and is_empty)
+                        named = [Parent(each.job, False, needed) if each.must_succeed else each for each in named]
+                    parents += named
             ids = members[entry["name"]]
-            stands_for[entry["name"]] = [(id_, True) for id_ in ids] or parents
+            stands_for[entry["name"]] = [Parent(id_) for id_ in ids] or parents
             self.parents |= dict.fromkeys(ids, parents)
             if entry.get("max_parallel"):
                 self._limits |= dict.fromkeys(ids, (entry["max_parallel"], ids))
 
     def rerun(self):
         """One of the last jobs that did not succeed. Returns the new jobs."""
-        finals = self.world.checker.finals
-        failed = [id_ for id_ in self.world.accepted[-40:] if id_ in finals and finals[id_]["state"] != "succeeded"]
+        failed = list(filter(self._has_failed, self.world.accepted[-40:]))
         with suppress(InvalidJob, Unavailable):
             ids = self.jobs.rerun(self.world.rng.sample(failed, min(1, len(failed))), {})
             new = [job for job in self.jobs.get_many(ids) if job.rerun_of not in self._reruns]
             self._reruns |= {job.rerun_of: job.id for job in new}
             for job in new:
-                self.parents[job.id] = [(self._newest(each), must) for each, must in self.parents[job.rerun_of]]
+                self.parents[job.id] = [
+                    Parent(self._newest(each.job), each.must_succeed, tuple(map(self._newest, each.unless_failed)))
+                    for each in self.parents[job.rerun_of]
+                ]
                 self.world.checker.not_before[job.id] = self.world.checker.not_before[job.rerun_of]
                 if limit := self._limits.get(job.rerun_of):
                     self._limits[job.id] = limit
@@ -73,12 +85,19 @@ class Graphs:
     def _newest(self, id_):
         return self._newest(self._reruns[id_]) if id_ in self._reruns else id_
 
+    def _has_failed(self, id_):
+        finals = self.world.checker.finals
+        return id_ in finals and finals[id_]["state"] != "succeeded"
+
+    def _is_awaited(self, parent, alive=()):
+        is_over = parent.job in self.world.checker.finals and parent.job not in alive
+        return not is_over and not any(map(self._has_failed, parent.unless_failed))
+
     def starting(self, job, alive):
         """`alive` has the jobs of which a process runs."""
-        finals = self.world.checker.finals
-        for parent, must_succeed in self.parents[job]:
-            require(parent in finals and parent not in alive, 12, f"job {job} starts before {parent} is over")
-            require(finals[parent]["state"] == "succeeded" or not must_succeed, 12, f"job {job} lacks {parent}")
+        for parent in self.parents[job]:
+            require(not self._is_awaited(parent, alive), 12, f"job {job} starts before {parent.job} is over")
+            require(not (parent.must_succeed and self._has_failed(parent.job)), 12, f"job {job} lacks {parent.job}")
         if job in self._limits:
             most, members = self._limits[job]
             require(len(alive.intersection(members)) < most, 12, f"job {job} passes its array's max_parallel")
@@ -87,11 +106,11 @@ class Graphs:
         """Instances are launched for the jobs in line, so it has none that waits for a parent."""
         finals = self.world.checker.finals
         unfinished = [job for job in self.world.accepted if job not in finals]
-        ready = sum(all(parent in finals for parent, _ in self.parents[job]) for job in unfinished)
+        ready = sum(not any(map(self._is_awaited, self.parents[job])) for job in unfinished)
         require(length <= ready, 12, f"{length} jobs are in line, and only {ready} may start")
 
     def check_end(self):
         finals = self.world.checker.finals
         for job in self.world.accepted:
-            has_cause = any(must and finals[parent]["state"] != "succeeded" for parent, must in self.parents[job])
+            has_cause = any(parent.must_succeed and self._has_failed(parent.job) for parent in self.parents[job])
             require(has_cause or finals[job]["reason"] != "dependency_failed", 12, f"job {job} had all that it needs")
