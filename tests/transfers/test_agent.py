@@ -5,6 +5,7 @@ import io
 import json
 import os
 import tarfile
+import time
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -26,6 +27,7 @@ class FileAgent(LoneAgent):
         self.inputs, self.outputs = [], {}
         #: What is added to each archive that arrives, in turn.
         self.damage = []
+        self.write_takes = 0
         files = {"do_GET": lambda request: self._get(request), "do_PUT": lambda request: self._put(request)}
         self._server.RequestHandlerClass = type("Handler", (self._server.RequestHandlerClass,), files)
 
@@ -52,7 +54,9 @@ class FileAgent(LoneAgent):
         while size := int(request.rfile.readline(), 16):
             data += request.rfile.read(size + 2)[:-2]
         request.rfile.readline()
-        data += self.damage.pop() if self.damage else b""
+        if self.damage:
+            time.sleep(self.write_takes)
+            data += self.damage.pop()
         self.outputs[sha256(data)] = data
         request._answer(200, json.dumps({"sha256": sha256(data), "size": len(data)}).encode())
 
@@ -85,6 +89,13 @@ def test_a_job_that_expected_the_submitters_files_hears_that_its_folder_is_empty
     agent.start([python("3.9")])
     messages = [agent.result(agent.give(command, outputs=["out"])).message for command in ("./mine.sh", "touch other")]
     assert ["starts with only its `upload`" in message for message in messages] == [True, False]
+
+
+def test_outputs_that_are_sent_again_are_the_same_bytes_since_the_first_write_can_land_last(agent):
+    agent.start().damage, agent.write_takes = [b"noise"], 1
+    assert agent.kept(agent.give("echo good > out", outputs=["out"])) == {"out": b"good\n"}
+    first, second = agent.outputs.values()
+    assert first == second + b"noise"
 
 
 def test_inputs_come_page_by_page_and_the_same_content_once(agent):

@@ -23,6 +23,8 @@ def _some(names: Collection[str]) -> str:
 class Outgoing:
     def __init__(self, attempt: str, folder: str, patterns: list[str]) -> None:
         self._attempt, self._folder, self._patterns = attempt, folder, patterns
+        # Each try sends the same bytes, since the write of one that we gave up on can still land last.
+        self._time = int(time.time())
         #: For the attempt's result, once the step is done: fields, and the end of its message.
         self.fields: dict[str, Any] = {}
         self.remark = ""
@@ -46,7 +48,7 @@ class Outgoing:
             self.remark += f" Left out of its outputs, as no file within its folder: {_some(found.left_out)}."
 
     def _send(self, step: Step, found: Outputs) -> dict[str, Any]:
-        chunks = Hashed(step.checked(pack(self._folder, found.entries.values(), int(time.time()))))
+        chunks = Hashed(step.checked(pack(self._folder, found.entries.values(), self._time)))
         stored: dict[str, Any] = step.routes.call("PUT", "outputs", chunks, attempt=self._attempt)
         if stored != {"sha256": chunks.sha256, "size": chunks.size}:
             raise TransferError(0, "they were damaged on their way to the gateway")
