@@ -1,16 +1,19 @@
-"""Writes the snapshot of the current format: `python -m tests.snapshots.make`.
+"""Writes a snapshot of what this release stores: `python -m tests.snapshots.make NAME`.
 
 It lists keys by type and is no RDB file, since an RDB opens only in a Redis at least as new as its writer.
 """
 
 import json
+import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+from ebbtide.model.jobs.selection import Selection
+from ebbtide.service import OWNER, Service
 from ebbtide.store.schema import FORMAT
+from ebbtide.store.schema.keys import Key
 from ebbtide.workers.supervisor.private_redis import private_redis
-from tests.support.cloud import failing
-from tests.support.puppet import result
+from tests.snapshots.contents import fill
 from tests.support.rig import Rig
 
 READERS = {
@@ -39,17 +42,20 @@ def commands(redis):
             yield READERS[kind](redis, key)
 
 
+def missing_keys(commands):
+    names = [key.decode().split(":")[2:] for _, key, *_ in commands if key.startswith(b"ebbtide:")]
+    found = {(word, bool(parts)) for word, *parts in names}
+    return [key.name for key in Key if key.redis_type != "channel" and (key.word, bool(key.parameters)) not in found]
+
+
 def readings(store):
     """All that users can read of the store."""
     jobs, instances = list(store.jobs.find(finished_too=True)), store.instances.find(terminated_too=True)
+    service = Service(store, OWNER)
 
     def whole(records, record):
-        details = records.details(record.id)
-        timeline, timers = (
-            [each.as_json() for each in details.timeline],
-            {k: v.isoformat() for k, v in details.timers.items()},
-        )
-        return record.as_json() | {"command": details.command, "timeline": timeline, "timers": timers}
+        timers = {name: due.isoformat() for name, due in records.details(record.id).timers.items()}
+        return {"command": None} | service.describe(record.id).as_json() | {"timers": timers}
 
     def log(job):
         return [[piece.stream, piece.data.decode("latin-1")] for piece in store.logs.read(job.id, None, 0).output]
@@ -58,57 +64,29 @@ def readings(store):
         "jobs": {job.id: whole(store.jobs, job) | {"log": log(job)} for job in jobs},
         "instances": {each.id: whole(store.instances, each) for each in instances},
         "pools": store.pools.status().as_json()["pools"],
+        "pool_timelines": {
+            name: [each.as_json() for each in store.pools.timeline(name)] for name in store.pools.names()
+        },
+        "history": [each.as_json() for each in store.metrics.last_hour(store.pools.names())],
+        "outputs": dict(zip(ids := [job.id for job in jobs], store.files.outputs(ids), strict=True)),
+        "inputs": {id_: store.pipelines.inputs(id_, 0, 100) for id_ in ids},
+        "failed": [job.id for job in service.jobs.find(Selection(states=frozenset({"failed"})), finished_too=True)],
+        "tokens": [each.as_json() for each in service.tokens.find()],
+        "cost": {by: service.cost.report(since="1h", by=by).as_json() for by in ("pool", "type", "name")},
     }
-
-
-def fill(rig):
-    stages = [{"name": "page", "match": {"state": "running"}, "delay": "6h", "then": {"task": "page"}}]
-    pools = {"default": rig.config.pools["default"].model_dump(exclude_unset=True) | {"max_instances": 8}}
-    pools["batch"] = {
-        "provider": "sim",
-        "kubernetes": {"image": "busybox"},
-        "sim": {"boot_time": "1h"},
-        "boot_timeout": "2h",
-    }
-    rig.configure(pools=pools, default_pool="default", stages=stages)
-    rig.send = lambda callback: 1 / 0
-    fields = {"name": "näme", "labels": {"a": "b"}, "env": {"A": "1"}, "timeout": "1d", "on_done": "done"}
-    rig.submit(key="a key", **fields)
-    rig.submit(5, **fields)
-    good, bad, _, held, gone, leaving = agents = rig.boot()
-    jobs = [next(iter(agent.jobs)) for agent in agents]
-    good.write(jobs[0], 0, b"\xff output\n")
-    good.sync({jobs[0]: {"result": result()["result"] | {"result": '{"a": 1}'}}})
-    bad.finish(jobs[1], 3)
-    rig.store.instances.hold(held.instance, 3600)
-    rig.store.jobs.cancel([jobs[4]])
-    rig.store.instances.operate("terminate", [gone.instance])
-    rig.settle()
-    rig.cloud.lingering.add(leaving.machine.id)
-    rig.store.instances.operate("terminate", [leaving.instance])
-    rig.submit(pool="batch")
-    good.silent = bad.silent = True
-    rig.submit(3)
-    rig.settle()
-    rig.cloud.after_launch = failing(TimeoutError())
-    rig.submit(4, priority=-1)
-    rig.settle()
-    rig.store.agents.sync(bad.secret, bad.request())
-    rig.store.pools.override("default", {"min_idle": 0})
-    return agents
 
 
 if __name__ == "__main__":
+    [name] = sys.argv[1:]
     with private_redis() as url:
-        rig = Rig(SimpleNamespace(url=url))
-        agents = [
-            {"secret": each.secret, "instance": each.instance, "seq": each.seq, "jobs": each.jobs} for each in fill(rig)
+        fill(rig := Rig(SimpleNamespace(url=url)))
+        # Reading the cost brings the ledger up to date, so the keys come first.
+        parts = {"now": rig.now, "commands": list(commands(rig.redis)), "readings": readings(rig.store)}
+        parts["agents"] = [
+            {"secret": each.secret, "instance": each.instance, "seq": each.seq, "jobs": each.jobs}
+            for each in rig.agents.values()
         ]
-        parts = {
-            "now": rig.now,
-            "agents": agents,
-            "readings": readings(rig.store),
-            "commands": list(commands(rig.redis)),
-        }
-    with Path(__file__).with_name(f"format-{FORMAT}.json").open("x") as file:
+    if missing := missing_keys(parts["commands"]):
+        sys.exit(f"contents.py must also make these keys: {', '.join(missing)}")
+    with Path(__file__).with_name(f"format-{FORMAT}-{name}.json").open("x") as file:
         json.dump(parts, file, default=lambda data: data.decode("latin-1"), indent=1)
