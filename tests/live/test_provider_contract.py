@@ -81,6 +81,28 @@ def test_a_local_instance_is_found_without_its_folder(deployment, local):
     until(lambda: not agent.is_running())
 
 
+def test_local_pools_share_a_scan_of_the_processes_while_no_folder_changes(deployment, local, monkeypatch):
+    scans, pids = [], psutil.pids
+    monkeypatch.setattr(psutil, "pids", lambda: scans.append(None) or pids())
+    pools = [providers.build(local.pool, local.site) for _ in range(5)]
+
+    def scans_for_a_round(expected):
+        scans.clear()
+        assert [listed(each) for each in pools] == [expected] * len(pools)
+        return len(scans)
+
+    scans_for_a_round([])
+    # No pool's second listing rests on the scan of its first.
+    assert [scans_for_a_round([]) for _ in range(3)] == [1, 1, 1]
+
+    assert listed(pools.pop(0)) == []
+    [id_] = local.launch(request_for(local))
+    state, _ = started(deployment, id_)
+    state.parent.rename(deployment.folder / "moved")
+    assert scans_for_a_round([id_]) == len(pools)
+    remove(local, {id_: OWNER})
+
+
 def test_a_stranger_with_a_reused_process_id_is_left_alone(deployment, local):
     [id_] = local.launch(request_for(local))
     state, agent = started(deployment, id_)

@@ -1,6 +1,7 @@
 """The `local` provider: an instance is a session of processes on this host, led by its agent."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -23,13 +24,15 @@ from ebbtide.home import Flock, home, private_folder
 from ebbtide.model.launch import Launch, Listed, Owner
 from ebbtide.providers.base import NoCapacity, Provider, ProviderError, Refused, Teardown
 from ebbtide.providers.bundle import agent_bundle
-from ebbtide.providers.local.census import MARKER, Found, Tags, census
+from ebbtide.providers.local.census import MARKER, Found, SharedCensus, Tags, census
 from ebbtide.providers.local.containers import containers_are_gone
 
 #: How long `terminate` waits for processes to go before it answers GOING.
 _PATIENCE = 0.5
 #: What the agent gets, beyond its jobs' `kill_grace`, to end by itself.
 _AGENT_GRACE = 2
+
+_shared_census = SharedCensus()
 
 
 def _inherited_environment(secrets: frozenset[str]) -> dict[str, str]:
@@ -68,6 +71,7 @@ def _count_with_gpus(launch: Launch) -> int:
 class LocalProvider(Provider):
     call_timeout = 10.0
     recheck_after = 0.5
+    _listed_at = math.inf
 
     @property
     def place(self) -> str:
@@ -146,6 +150,9 @@ class LocalProvider(Provider):
             raise Refused(str(error)) from None
 
     def listing(self, deployment: str) -> list[Listed]:
+        # It takes two listings to confirm that an instance is gone, so no two of a pool may rest on one scan.
+        existing = _shared_census.take(self._root, self.site.host, scanned_after=self._listed_at)
+        self._listed_at = time.monotonic()
         return [
             Listed(
                 provider_id=provider_id,
@@ -155,7 +162,7 @@ class LocalProvider(Provider):
                 age=time.time() - found.born,
                 ended="Its agent has exited." + _last_words(self._root / provider_id) if found.ended else None,
             )
-            for provider_id, found in census(self._root, self.site.host).items()
+            for provider_id, found in existing.items()
             if found.tags.deployment == deployment
         ]
 

@@ -6,6 +6,8 @@ process of an instance inherits, and the session that they share.
 
 import json
 import os
+import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import astuple, dataclass, field
@@ -86,15 +88,19 @@ def _leftovers(folder: Path, born: float, sessions: dict[int, list[psutil.Proces
     return []
 
 
-def census(root: Path, host: str) -> dict[str, Found]:
-    """By provider id."""
+def _in_folders(root: Path, host: str) -> dict[str, Found]:
     found: dict[str, Found] = {}
     for folder in root.iterdir():
         with suppress(FileNotFoundError, NotADirectoryError):
             file = folder / "tags"
             if (tags := _tags(file.read_text(), host)) and tags.provider_id == folder.name:
                 found[folder.name] = Found(tags, file.stat().st_mtime, ended=not Flock(folder / "lock").is_taken())
+    return found
 
+
+def census(root: Path, host: str) -> dict[str, Found]:
+    """By provider id."""
+    found = _in_folders(root, host)
     sessions, marked = _scan(host)
     for process, tags in marked.items():
         instance = found.setdefault(tags.provider_id, Found(tags, process.create_time()))
@@ -105,3 +111,30 @@ def census(root: Path, host: str) -> dict[str, Found]:
     for provider_id, instance in found.items():
         instance.processes.update(_leftovers(root / provider_id, instance.born, sessions))
     return found
+
+
+class SharedCensus:
+    """Lets many pools list their instances with one scan of the processes.
+
+    A listing needs the scan only for instances that have lost their folder. Each begins with one, so if a scan found
+    none without, there is still none for as long as the folders stay as they are.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        #: The folders as they were when a scan found no other instance, and when that began.
+        self._folders: object = None
+        self._began = 0.0
+
+    def take(self, root: Path, host: str, *, scanned_after: float) -> dict[str, Found]:
+        """As `census`, but `processes` may be left empty. `scanned_after` is on the monotonic clock."""
+        with self._lock:
+            began, changed_at, found = time.monotonic(), root.stat().st_mtime_ns, _in_folders(root, host)
+            folders = root, host, changed_at, set(found)
+            if folders == self._folders and self._began > scanned_after:
+                return found
+            everything = census(root, host)
+            # A folder with no tags yet is an instance that the scan may have been too early for.
+            is_complete = found.keys() == everything.keys() == set(os.listdir(root))
+            self._folders, self._began = folders if is_complete else None, began
+            return everything
