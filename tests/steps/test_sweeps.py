@@ -1,8 +1,11 @@
 """Unknown is not gone, and only ours is destroyed."""
 
+import pytest
+
 from ebbtide.control.listing import list_pool
 from ebbtide.control.reap import reap
 from ebbtide.model.launch import Owner
+from ebbtide.model.queues import queue_name
 from tests.support.cloud import failing
 from tests.support.deployment import SMALL
 
@@ -152,10 +155,40 @@ def test_one_broken_pool_stops_no_other_pools_sweep(rig):
     assert "ZeroDivisionError" in rig.problems("broken")["listing_failed"]
 
 
+@pytest.mark.parametrize(("min_idle", "is_sent"), [(0, False), (1, True)])
+def test_an_empty_pool_gets_a_pass_from_reconcile_only_if_it_needs_an_instance(rig, min_idle, is_sent):
+    rig.configure({"min_idle": min_idle})
+    # As if the worker had died in the pass.
+    rig.store.steps.woken("schedule", "default")
+    rig.run_step("reconcile", "default")
+    assert rig.redis.hexists(rig.key("wakes"), "schedule:default") == is_sent
+
+
+@pytest.mark.parametrize(("count", "turns"), [(3, 6), (80, 8)])
+def test_pools_that_are_not_in_use_take_turns_at_reconcile(rig, count, turns):
+    names = sorted(["default", *(f"pool{n}" for n in range(1, count))])
+    rig.configure(pools={name: {"provider": "cloud", "instance_types": [SMALL]} for name in names})
+
+    def woken(turn):
+        rig.redis.delete(rig.key("wakes"))
+        rig.store.steps.wake("reconcile", turn=turn)
+        return [each.decode().removeprefix("reconcile:") for each in rig.redis.hkeys(rig.key("wakes"))]
+
+    assert sorted(woken(0)) == names
+    later = [woken(turn) for turn in range(1, turns + 1)]
+    assert sorted(name for each in later for name in each) == names
+    assert max(map(len, later)) <= 10
+    # The rig's teardown would take seconds with so many.
+    rig.redis.delete(queue_name("test", "sweeps"), queue_name("test", "schedule"))
+    rig.configure()
+    for name in names:
+        rig.store.sweeps.repair(name)
+
+
 def test_a_short_round_leaves_out_pools_that_are_not_in_use(rig):
     def woken():
         rig.settle()
-        rig.store.steps.wake("reconcile", only_pools_in_use=True)
+        rig.store.steps.wake("reconcile", turn=1)
         return rig.redis.hexists(rig.key("wakes"), "reconcile:default")
 
     assert not woken()

@@ -10,9 +10,6 @@ from ebbtide.errors import Unavailable
 from ebbtide.store import Store
 from ebbtide.workers.presence import Presence
 
-#: A pool with no instance and no job has little to reconcile, so it gets only one round in this many.
-_ROUNDS_FOR_UNUSED_POOLS = 6
-
 
 class WakingScheduler(Scheduler):
     producer = None  # type: ignore[assignment]
@@ -32,8 +29,7 @@ class WakingScheduler(Scheduler):
         # The announcement logs an outage, and the next beat tries again.
         with suppress(Unavailable):
             if task != "tick":
-                is_short_round = task == "reconcile" and next(self._reconciles) % _ROUNDS_FOR_UNUSED_POOLS > 0
-                self._store.steps.wake(task, only_pools_in_use=is_short_round)
+                self._store.steps.wake(task, turn=next(self._reconciles) if task == "reconcile" else 0)
                 return
             self._presence.announce_if_due()
             # It is one script, which costs less than the message that would ask a worker for it.

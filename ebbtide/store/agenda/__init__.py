@@ -12,9 +12,9 @@ class Steps:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def wake(self, task: str, *, only_pools_in_use: bool = False) -> None:
-        """For every pool, or those that have an instance or an unfinished job."""
-        self._connection.run("agenda/wake", task=task, in_use=only_pools_in_use)
+    def wake(self, task: str, *, turn: int = 0) -> None:
+        """For every pool. From `turn` 1 on, those with no instance and no unfinished job take turns."""
+        self._connection.run("agenda/wake", task=task, turn=turn)
 
     def wake_again(self, task: str, pool: str) -> None:
         """For a task that a worker received and could not start."""

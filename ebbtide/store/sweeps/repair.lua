@@ -79,7 +79,7 @@ if Pool.rules(name).single_use and next(pool.setbacks) and redis.call('EXISTS', 
 end
 if pool.removed and is_empty() then
   forget()
-else
+elseif not is_empty() or pool.budget or Pool.limit(name, 'min_idle') > 0 then
   -- In case a worker died in the middle of a pass.
   Wake.send('schedule', name)
 end
