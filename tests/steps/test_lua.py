@@ -54,10 +54,11 @@ def test_a_backoff_is_the_same_in_both(rig, failures, jitter):
 def test_shapes_are_the_same_in_both(rig):
     text = """local Shape = require('scheduling.lib.shape')
     local need, room = Shape.parse(args.need), Shape.parse(args.room)
-    return { Shape.fits(need, room), Shape.minus(room, need) }"""
+    return { Shape.fits(need, room), Shape.minus(room, need), Shape.times_in(need, room) }"""
     room = Shape(2000, 2**45, 1)
-    for need in map(Shape._make, product([1, 2000, 2001], [0, 2**45, 2**45 + 1], [0, 1, 2])):
-        assert evaluate(rig, text, need=need.key, room=room.key) == [need.fits(room), room.minus(need)._asdict()]
+    for need in map(Shape._make, product([1, 2000, 2001], [0, 2**43 + 1, 2**45, 2**45 + 1], [0, 1, 2])):
+        expected = [need.fits(room), room.minus(need)._asdict(), need.times_in(room)]
+        assert evaluate(rig, text, need=need.key, room=room.key) == expected
 
 
 def test_queue_names_are_the_same_in_both(rig):

@@ -15,6 +15,9 @@ from ebbtide.store.pools.instance_types import usable_sizes
 from ebbtide.store.runtime.connection import Connection, chunks, present
 from ebbtide.store.scheduling.line import Lookahead, rank_of
 
+#: The overrides that the planner must keep to.
+_LIMITS = ("min_idle", "max_instances")
+
 
 class VersionedSnapshot(NamedTuple):
     pool: str
@@ -107,7 +110,7 @@ class Plans:
         horizon = beyond and (lookahead.horizon if lookahead else Rank(beyond["score"], beyond["seq"]))
         queues = (_queue(key, raw, horizon) for key, raw in sorted(reply["queues"].items()))
         state, now, pool = reply["state"], reply["now"], parse_pool(reply["config"])
-        if limits := {name: value for name, value in state["overrides"].items() if name != "budget"}:
+        if limits := {name: value for name, value in state["overrides"].items() if name in _LIMITS}:
             # Built anew, since a copy would carry the cached caps along.
             pool = Pool.model_construct(**{key: getattr(pool, key) for key in Pool.model_fields} | limits)
         if "types" in state:

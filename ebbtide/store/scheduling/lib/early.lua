@@ -28,8 +28,7 @@ local function slots_of(instance)
   end
   local need = shape and Shape.parse(shape)
   if not need or need.cpu == 0 or need.gpus > 0 then return nil end
-  local by_memory = need.memory > 0 and instance.size.memory / need.memory or math.huge
-  return shape, math.floor(math.min(instance.size.cpu / need.cpu, by_memory))
+  return shape, Shape.times_in(need, instance.size)
 end
 
 -- Whether the line begins with many jobs of this shape and of one priority.

@@ -22,4 +22,14 @@ function Shape.minus(room, need)
   return { cpu = room.cpu - need.cpu, memory = room.memory - need.memory, gpus = room.gpus - need.gpus }
 end
 
+---@param need Size
+---@param room Size
+function Shape.times_in(need, room)
+  local times = math.huge
+  for resource, amount in pairs(need) do
+    if amount > 0 then times = math.min(times, math.floor(room[resource] / amount)) end
+  end
+  return math.max(0, times)
+end
+
 return Shape
