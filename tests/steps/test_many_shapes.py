@@ -42,6 +42,31 @@ def test_a_pass_reads_no_more_of_a_longer_line(rig):
     assert rig.pool()["over_quota"] == 548
 
 
+def test_jobs_that_follow_each_other_share_a_pass(rig):
+    rig.configure({"max_instances": 1})
+    ids = submit_shapes(rig, 100)
+    [agent] = rig.boot()
+    for id_ in ids[:40]:
+        agent.finish(id_)
+    assert not rig.redis.hexists(rig.key("wakes"), "schedule:default")
+    rig.store.steps.tick()
+    assert rig.redis.hexists(rig.key("wakes"), "schedule:default")
+
+
+def test_an_agent_that_needs_a_pass_to_go_on_does_not_wait_for_the_tick(rig):
+    rig.configure({"instance_types": [SMALL | {"cpu": 2}, GPU], "max_gpus": 1, "max_instances": 2})
+    rig.start(gpus=1)
+    first = submit_shapes(rig, 40)
+    # No pass has seen it, so none of the later jobs may pass it.
+    rig.submit(gpus=1)
+    later = submit_shapes(rig, 40, cpu=0.9)
+    [agent] = rig.boot()
+    for id_ in first[1:]:
+        agent.finish(id_)
+        rig.settle()
+    assert set(agent.jobs) == {first[0], later[0]}
+
+
 def test_as_many_instances_are_launched_as_they_need(rig):
     rig.configure({"instance_types": [LARGE], "max_instances": 100})
     ids = submit_shapes(rig, 200)

@@ -95,10 +95,10 @@ local function reserve(request)
 end
 
 local function request_instances()
-  local requested, is_needed = {}, {}
+  local requested, is_needed, is_open = {}, {}, Gate.pool_is_open(pool)
   -- Judged before any is carried out, since that can move the queues.
   for index, request in ipairs(args.requests) do
-    is_needed[index] = Gate.pool_is_open(pool) and still_waits(request.trigger)
+    is_needed[index] = is_open and still_waits(request.trigger)
   end
   for index, request in ipairs(args.requests) do
     local fits = Reservations.within_caps(pool, request.size)

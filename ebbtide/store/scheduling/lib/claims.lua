@@ -1,4 +1,5 @@
 -- How an agent fills its free room with no scheduling pass, and without overtaking a job that waits.
+local Agenda = require('agenda.lib.agenda')
 local Attempts = require('jobs.lib.attempts')
 local Commands = require('runtime.lib.commands')
 local Constants = require('schema.constants')
@@ -15,9 +16,12 @@ local Shape = require('scheduling.lib.shape')
 local Wake = require('agenda.lib.wake')
 local Work = require('runtime.lib.work')
 local Working = require('instances.lib.working')
+local now = require('runtime.lib.request').now
 
 ---@class Claims
 local Claims = {}
+
+local MOVED_UP = 'moved_up'
 
 -- Whether `head` may go before the jobs that are ahead of it in line.
 ---@param instance StoredInstance
@@ -47,9 +51,13 @@ end
 -- The first heads of the line, and after them those that the plan packed here.
 ---@param instance StoredInstance
 ---@param plan StoredAllotment
+---@param free Size
 ---@return Head[]
-local function heads_for(instance, plan)
-  local heads, beyond = Queue.first_heads(instance.pool)
+local function heads_for(instance, plan, free)
+  local heads, beyond = Queue.first_heads(instance.pool, 1)
+  -- As a rule the very first is taken, and the others need not be read.
+  if not beyond or (next(plan.allotted) == nil and Shape.fits(Shape.parse(heads[1].shape), free)) then return heads end
+  heads, beyond = Queue.first_heads(instance.pool)
   if not beyond then return heads end
   local could_run_one = false
   for _, head in ipairs(heads) do
@@ -74,7 +82,7 @@ end
 ---@return string?
 local function next_shape(instance, plan, free)
   local ahead, first, first_may_pass = {}, nil, false
-  for _, head in ipairs(heads_for(instance, plan)) do
+  for _, head in ipairs(heads_for(instance, plan, free)) do
     if first and (head.score > first.score or next(plan.allotted) == nil) then break end
     if Shape.fits(Shape.parse(head.shape), free) then
       if not first then
@@ -86,7 +94,9 @@ local function next_shape(instance, plan, free)
   end
   if not first or first_may_pass then return first and first.shape end
   Work.write('HSET', Key.counters(instance.pool), 'contended', 1)
-  if Queue.has_unplanned_above(instance.pool, first.score) then Wake.send('schedule', instance.pool) end
+  if Queue.has_unplanned_above(instance.pool, first.score) or Agenda.has('schedule', instance.pool, MOVED_UP) then
+    Wake.send('schedule', instance.pool)
+  end
 end
 
 ---@param instance StoredInstance
@@ -131,6 +141,16 @@ local function take_recorders(instance)
   end
 end
 
+-- Many shapes are always contended, and a pass for each job would cost more than the job. So while agents fill their
+-- room without one, it is left to the next tick.
+---@param instance StoredInstance
+local function replan_moved_line(instance)
+  if Instance.free(instance).cpu > 0 or not Queue.has_many_shapes(instance.pool) then
+    return Wake.send('schedule', instance.pool)
+  end
+  Work.write('ZADD', Key.agenda('schedule', instance.pool), now, MOVED_UP)
+end
+
 -- Gives the instance all the jobs that it may take, and the state that they call for.
 ---@param instance StoredInstance
 ---@param early? number How many more its agent wants to hold for each slot.
@@ -144,11 +164,10 @@ function Claims.fill(instance, early)
   if early and early > 0 and next(instance.attempts) and not plan.aside then Early.hand_out(instance, early) end
 
   -- Jobs that the plan put here and that were not taken need a new plan. So does a line that has moved.
-  local replan = instance.started > started and Pool.counter(pool, 'contended') > 0
   for shape, count in pairs(plan.allotted) do
-    if Coverage.reduce(pool, shape, count) then replan = true end
+    if Coverage.reduce(pool, shape, count) then Wake.send('schedule', pool) end
   end
-  if replan then Wake.send('schedule', pool) end
+  if instance.started > started and Pool.counter(pool, 'contended') > 0 then replan_moved_line(instance) end
   if plan.aside then
     Work.write('HSET', Key.allotments(pool), instance.id, cjson.encode({ allotted = {}, aside = plan.aside }))
   elseif stored then

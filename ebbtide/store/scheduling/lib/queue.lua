@@ -48,15 +48,23 @@ end
 
 -- The first job of each of the first queues, in the order of the line.
 ---@param pool string
+---@param most? number
 ---@return Head[]
 ---@return Head? # That of the next queue, if there are more.
-function Queue.first_heads(pool)
-  local flat, heads = redis.call('ZRANGE', Key.heads(pool), 0, FIRST_SHAPES, 'WITHSCORES'), {}
+function Queue.first_heads(pool, most)
+  most = most or FIRST_SHAPES
+  local flat, heads = redis.call('ZRANGE', Key.heads(pool), 0, most, 'WITHSCORES'), {}
   for index = 1, #flat, 2 do
     local seq, shape = Queue.split(flat[index])
     heads[#heads + 1] = { score = flat[index + 1] + 0, seq = seq, shape = shape }
   end
-  return heads, #heads > FIRST_SHAPES and table.remove(heads) or nil
+  return heads, #heads > most and table.remove(heads) or nil
+end
+
+-- Whether there are more shapes in line than a script looks at.
+---@param pool string
+function Queue.has_many_shapes(pool)
+  return redis.call('ZCARD', Key.heads(pool)) > FIRST_SHAPES
 end
 
 ---@param pool string
