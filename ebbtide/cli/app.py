@@ -20,6 +20,7 @@ from ebbtide.cli.commands import (
     submit,
     tokens,
 )
+from ebbtide.cli.commands.options import MisplacedApp
 from ebbtide.cli.session import options
 
 app = typer.Typer(
@@ -54,5 +55,6 @@ def _before_the_verb(
         str | None, typer.Option(metavar="FILE", help="Default: $EBBTIDE_CONFIG, then ./ebbtide.yaml.")
     ] = None,
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    celery_app: MisplacedApp = None,
 ) -> None:
     options.config, options.command = config, context.invoked_subcommand

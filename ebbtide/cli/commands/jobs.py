@@ -63,11 +63,13 @@ def ps(
     limit: Limit = None,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, oldest first."""
+    """List unfinished jobs, oldest first. With -a or --state, finished ones too."""
     selection = job_selection(label, state, pool, name, since)
     with session() as opened:
         jobs = list(opened.service.jobs.find(selection, finished_too=everything or bool(state), newest=limit))
     _show(jobs, as_json)
+    if not (jobs or everything or state or as_json):
+        note("No unfinished job matches. Add -a for those that have finished.")
 
 
 @commands.command()

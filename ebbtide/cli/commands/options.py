@@ -21,6 +21,15 @@ NameGlob = Annotated[str | None, typer.Option("--name", metavar="GLOB", help="On
 Since = Annotated[str | None, typer.Option(metavar="DURATION", help="Only jobs submitted this recently, like 12h.")]
 
 
+def _point_to_up(app: str | None) -> None:
+    if app is not None:
+        raise BadInput("to take the place of `celery -A APP worker`, run `ebbtide up -A APP`", source="-A")
+
+
+#: Refused with the right command, where the habit of `celery` puts it.
+MisplacedApp = Annotated[str | None, typer.Option("--app", "-A", hidden=True, is_eager=True, callback=_point_to_up)]
+
+
 @contextmanager
 def naming_flags(*fields: str, **spelled_otherwise: str) -> Iterator[None]:
     """An error about one of these fields names its flag instead."""

@@ -33,7 +33,10 @@ def rerun(
     memory: Annotated[str | None, typer.Option(help="The same. Like 8Gi.")] = None,
     timeout: Annotated[str | None, typer.Option(help="The same. Like 2h.")] = None,
 ) -> None:
-    """Run finished jobs again, with the jobs that their failure cancelled. Prints the new ids."""
+    """Run finished jobs again, with the jobs that their failure cancelled. Prints the new ids.
+
+    They get their uploads as first sent. To run files that you have edited since, use `run` or `submit` again.
+    """
     selection = job_selection(label, state, pool, name, since)
     require_choice(selection, ids)
     given = {"cpu": cpu, "memory": memory, "timeout": timeout}
@@ -45,4 +48,5 @@ def rerun(
             note("Nothing was left to rerun.")
             return
         print("\n".join(new_ids), flush=True)
+        note(f"Jobs queued: {len(new_ids)}. Any uploads are as first sent; to run edited files, submit again.")
         warn_if_no_worker(opened.service, "queued jobs wait")

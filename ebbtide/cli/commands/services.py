@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from ebbtide.cli.commands.options import MisplacedApp
 from ebbtide.cli.display import note
 from ebbtide.cli.session import load, redis_session
 from ebbtide.errors import BadInput, Unavailable
@@ -158,8 +159,9 @@ def _serve(role: str, families: tuple[str, ...] = FAMILIES, *, local: bool = Tru
 def worker(
     queues: Annotated[str, typer.Option("--queues", "-Q", help="The task families to serve.")] = ",".join(FAMILIES),
     no_local: Annotated[bool, typer.Option("--no-local", help="Never run `local` pools on this host.")] = False,
+    app: MisplacedApp = None,
 ) -> None:
-    """Run one Celery worker."""
+    """Run one of Ebbtide's own workers. For your application's, see `up`."""
     from ebbtide.model.fields import unknown
 
     families = tuple(dict.fromkeys(name.strip() for name in queues.split(",")))

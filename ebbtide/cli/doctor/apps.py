@@ -1,5 +1,6 @@
 """What `doctor` checks of each application."""
 
+import difflib
 from collections.abc import Iterator
 from contextlib import closing
 
@@ -10,7 +11,8 @@ from ebbtide.apps.intake import missing_queues
 from ebbtide.apps.problems import broker_failure
 from ebbtide.cli.doctor.finding import Finding
 from ebbtide.errors import BadInput
-from ebbtide.model.config.apps import DEFAULT_RULE
+from ebbtide.model.config.apps import DEFAULT_RULE, App
+from ebbtide.model.units import quoted
 
 
 def app_findings(application: Application, found: Discovered | None) -> Iterator[Finding]:
@@ -50,5 +52,14 @@ def _code(subject: str, application: Application, found: Discovered | None) -> I
         yield Finding(subject, "warning" if spec.get("secrets") else "problem", str(error))
         return
     yield Finding(subject, "ok", f"{settings.app} can be imported.")
-    for warning in found.warnings():
+    for warning in (*found.warnings(), *_unused_rules(settings, found.tasks)):
         yield Finding(subject, "warning", warning)
+
+
+def _unused_rules(settings: App, tasks: list[str]) -> Iterator[str]:
+    used = set(map(settings.rule_for, tasks))
+    for rule in settings.tasks:
+        if rule not in used:
+            like = "".join(f", like {quoted(task)}" for task in difflib.get_close_matches(rule, tasks, n=1, cutoff=0.3))
+            how = f"A task uses the first rule that matches its full name{like}."
+            yield f"No task uses the rule {quoted(rule)} of `tasks`. {how}"
