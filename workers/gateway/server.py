@@ -12,6 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ebbtide.files.config_file import LoadedConfig
 from ebbtide.store import Store
+from ebbtide.store.runtime import notifications
 from ebbtide.store.runtime.pipeline import Pipeline
 from ebbtide.workers.gateway.agents.routes import AgentRoutes
 from ebbtide.workers.gateway.agents.waiting import WaitingSyncs, WakeReason
@@ -31,14 +32,15 @@ log = logging.getLogger(__name__)
 class _Gateway(uvicorn.Server):
     def __init__(self, loaded: LoadedConfig, store: Store, listening: socket.socket) -> None:
         config = loaded.config
-        self._pipeline, self._waiting = Pipeline(store.connection), WaitingSyncs()
+        self._waiting = WaitingSyncs()
+        self._listen = partial(notifications.listen, store.connection, self._waiting.notify)
         self._stopping = asyncio.Event()
         self._uptime = UptimeClock(store, config.gateway)
         self._table = ConnectionTable(raise_file_limit())
         self._listener = Listener(listening, config.gateway.tls, self._table, self._new_protocol)
         self._transfers = Transfers(config)
         self._keep_storage = partial(keep_storage, config, store, self._transfers, self._uptime.note_storage)
-        agents = AgentRoutes(config, store, self._pipeline, self._waiting, self._transfers)
+        agents = AgentRoutes(config, store, Pipeline(store.connection), self._waiting, self._transfers)
         self._guard = Guard(loaded.token, store)
         settings = uvicorn.Config(
             Application(store, agents, self._guard),
@@ -65,7 +67,7 @@ class _Gateway(uvicorn.Server):
     async def serve_until_stopped(self) -> None:
         loops = (
             self._listener.run(),
-            self._waiting.relay(self._pipeline),
+            self._listen(),
             self._uptime.run(),
             self._table.close_overdue(),
             self._guard.end_revoked_requests(),

@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from pydantic_core import to_json
+
 if TYPE_CHECKING:
     from ebbtide.model.protocol import Join, Sync
 
@@ -28,14 +30,14 @@ class Agents(Generic[Reply]):
         return self._run("agents/read_secret", secret=hashed(secret))
 
     def sync(self, secret: str, request: "Sync") -> Reply:
-        arguments = request.model_dump(exclude_none=True)
-        blobs: list[bytes] = []
+        chunks: list[bytes] = []
+        chunks_before = {}
         for id_, report in request.attempts.items():
-            places = arguments["attempts"][id_]["chunks"] = []
-            for chunk in report.chunks:
-                places.append({"offset": chunk.offset, "index": len(blobs) + 3})
-                blobs.append(b"%d%b" % (chunk.stream, chunk.data))
-        return self._run("agents/sync", *blobs, secret=hashed(secret), **arguments)
+            if report.chunks:
+                chunks_before[id_] = len(chunks)
+                chunks += (b"%d%b" % (chunk.stream, chunk.data) for chunk in report.chunks)
+        text = request.__pydantic_serializer__.to_json(request, exclude_none=True)
+        return self._run("agents/sync", text, *chunks, secret=hashed(secret), chunks_before=chunks_before)
 
     def sync_again(self, secret: str, request: "Sync") -> Reply:
         """For a sync that the store has had, and whose reply the agent has not."""
@@ -43,7 +45,8 @@ class Agents(Generic[Reply]):
             id_: {"chunks": [], "stopping": each.stopping} for id_, each in request.attempts.items() if not each.result
         }
         identity = {"instance": request.instance, "run": request.run, "seq": request.seq, "ready": request.ready}
-        return self._run("agents/sync", secret=hashed(secret), attempts=running, again=True, wait=0, **identity)
+        text = to_json({**identity, "attempts": running, "again": True, "wait": 0})
+        return self._run("agents/sync", text, secret=hashed(secret))
 
     def end_wait(self, request: "Sync") -> Reply:
         return self._run("agents/end_wait", instance=request.instance, seq=request.seq)

@@ -1,6 +1,6 @@
 #!lua flags=no-cluster,allow-oom
 -- An agent's heartbeat, reports and claim. It lists every attempt that it holds, so a lost reply is harmless.
--- Chunks of output are ARGV[3] onwards.
+-- ARGV[3] is the sync, and its attempts' chunks of output follow.
 local Attempts = require('jobs.lib.attempts')
 local Claims = require('scheduling.lib.claims')
 local Instance = require('instances.lib.instance')
@@ -19,12 +19,11 @@ local Working = require('instances.lib.working')
 ---@class Report
 ---@field started_ago? number
 ---@field pinned_image? string
----@field chunks { offset: number, index: integer }[]
+---@field chunks { offset: number }[]
 ---@field result? AttemptEnd
 ---@field stopping? boolean
 
 ---@class Sync As in `model/protocol.py`.
----@field secret string
 ---@field instance string
 ---@field run string
 ---@field seq number
@@ -38,7 +37,7 @@ local Working = require('instances.lib.working')
 ---@field reclaim_notice? boolean
 ---@field wait number
 ---@field early? number
-local args = Request.args
+local args = cjson.decode(ARGV[3])
 local now, instance = Request.now, Instance.get(args.instance)
 
 local function note_heartbeat()
@@ -78,8 +77,8 @@ local function apply_reports()
     local attempt = instance.attempts[id]
     local job = attempt and Job.get(attempt.job)
     if job then
-      for _, chunk in ipairs(report.chunks) do
-        Log.append(job, chunk.offset, ARGV[chunk.index])
+      for index, chunk in ipairs(report.chunks) do
+        Log.append(job, chunk.offset, ARGV[3 + Request.args.chunks_before[id] + index])
       end
       if report.result then Reports.ended(instance, id, report.result) end
     end
@@ -127,7 +126,7 @@ local function orders()
   return start
 end
 
-if not instance or instance.secret ~= args.secret then return nil end
+if not instance or instance.secret ~= Request.args.secret then return nil end
 if Instance.is_leaving(instance) or instance.run ~= args.run then return { leave = true } end
 -- A request that timed out can arrive after its successor, and would seem to lack the newer attempts.
 -- Only the gateway repeats one `again`, after a wait, and it has passed on no reply to it.

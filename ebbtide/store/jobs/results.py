@@ -1,7 +1,8 @@
 """What waiting clients read. It needs no script, since they ask for every job."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
+
+from pydantic_core import from_json
 
 from ebbtide.model.jobs.record import JobRecord
 from ebbtide.store.jobs.records import job_record
@@ -45,5 +46,5 @@ class Results:
             for id_, text in zip(chunk, texts, strict=True):
                 if not text:
                     raise not_found("job", id_)
-                if b'"finished_at"' in text and "finished_at" in (raw := json.loads(text)):
+                if b'"finished_at"' in text and "finished_at" in (raw := from_json(text)):
                     yield job_record(raw, raw["reason"], raw["message"])

@@ -5,21 +5,17 @@ connections and take 60 times the CPU. Its `pipeline()` adds 0.14 ms to each cal
 """
 
 import asyncio
-from collections.abc import AsyncIterator
 from typing import Any, cast
 
 import hiredis
 import redis
 import redis.asyncio
 
-from ebbtide.errors import Unavailable
-from ebbtide.store.runtime.connection import TIMEOUT, Connection, RedisFull, connect
+from ebbtide.store.runtime.connection import TIMEOUT, Connection, connect
 from ebbtide.store.runtime.scripts import script
-from ebbtide.store.schema.keys import Key
 
 #: So that Redis serves others in between.
 _MAX_BATCH = 100
-_POLL_WHILE_FULL = 1
 
 
 class Pipeline:
@@ -28,6 +24,7 @@ class Pipeline:
         self._redis = connect(connection.url, redis.asyncio)
         self._link: Any = None
         self._waiting: list[tuple[tuple[str | bytes, ...], asyncio.Future[Any]]] = []
+        self._is_busy = False
         self._task: asyncio.Task[None] | None = None
 
     async def run(self, name: str, /, *blobs: str | bytes, **arguments: Any) -> Any:
@@ -42,28 +39,35 @@ class Pipeline:
         except redis.RedisError as error:
             raise self._connection.translate(error) from None
 
-    def _execute(self, command: tuple[str | bytes, ...]) -> "asyncio.Future[Any]":
+    async def _execute(self, command: tuple[str | bytes, ...]) -> Any:
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((command, future))
-        self._task = self._task or asyncio.create_task(self._drain())
-        return future
+        if not self._is_busy:
+            # The first caller sends its own command, which is quicker than starting a task.
+            self._is_busy = True
+            await self._run_batch()
+        return await future
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
-            try:
-                async with asyncio.timeout(2 * TIMEOUT if self._link is None else TIMEOUT):
-                    await self._exchange(batch)
-            except Exception as error:
-                # The others would only wait for the same error.
-                batch, self._waiting = batch + self._waiting, []
-                for _, future in batch:
-                    if not future.done():
-                        future.set_exception(
-                            error if isinstance(error, redis.RedisError) else redis.TimeoutError(repr(error))
-                        )
-                await self._drop_link()
-        self._task = None
+    async def _run_batch(self) -> None:
+        batch, self._waiting = self._waiting[:_MAX_BATCH], self._waiting[_MAX_BATCH:]
+        try:
+            async with asyncio.timeout(2 * TIMEOUT if self._link is None else TIMEOUT):
+                await self._exchange(batch)
+        except Exception as error:
+            # The others would only wait for the same error.
+            batch, self._waiting = batch + self._waiting, []
+            failure = error if isinstance(error, redis.RedisError) else redis.TimeoutError(repr(error))
+            for _, future in batch:
+                if not future.done():
+                    future.set_exception(failure)
+            await self._drop_link()
+        except asyncio.CancelledError:
+            # Its reply may still come, and must not be taken for another's.
+            await self._drop_link()
+            raise
+        finally:
+            self._is_busy = bool(self._waiting)
+            self._task = asyncio.create_task(self._run_batch()) if self._waiting else None
 
     async def _exchange(self, batch: list[tuple[tuple[str | bytes, ...], asyncio.Future[Any]]]) -> None:
         if self._link is None:
@@ -90,24 +94,3 @@ class Pipeline:
             self._link, link.socket_timeout = None, TIMEOUT
             await link.disconnect(nowait=True)
             await self._redis.connection_pool.release(link)
-
-    async def notifications(self) -> AsyncIterator[str | None]:
-        """Instances' ids, each perhaps with orders. None after a connect, since any may have been missed."""
-        while True:
-            try:
-                with self._connection.translated():
-                    async with self._redis.pubsub() as channel:
-                        await channel.subscribe(self._connection.key(Key.nudges))
-                        pinged = False
-                        while (message := await channel.get_message(timeout=TIMEOUT)) or not pinged:
-                            pinged = message is None
-                            if pinged:
-                                await channel.ping()
-                            elif message["type"] in ("subscribe", "message"):
-                                yield message["data"].decode() if message["type"] == "message" else None
-            except RedisFull:
-                # It refuses to subscribe and still runs our scripts, so the waiting agents ask again instead.
-                await asyncio.sleep(_POLL_WHILE_FULL)
-                yield None
-            except (Unavailable, OSError):
-                await asyncio.sleep(0.2)

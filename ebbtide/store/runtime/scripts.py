@@ -21,20 +21,18 @@ _REQUIRE = re.compile(r"\brequire\('([\w.]+)'\)")
 # Redis has no `require`, and builds a script's functions anew on each call. A module that ends in `return Name` is
 # built only when a field of it is first read, which halves the cost of a call that has little to do.
 _NAMED_MODULE = re.compile(r"\nreturn [A-Z]\w*\n$")
-_LOADER = """local modules, on_first_use, loaded = {}, {}, {}
+_LOADER = """local required, at_once, on_first_use = {}, nil, nil
 local unbuilt = { __index = function(stand_in, field)
   local module = on_first_use[stand_in[1]]()
+  required[stand_in[1]] = module
   setmetatable(stand_in, { __index = module, __newindex = module })
   return module[field]
 end }
-local function require(name)
-  local module = loaded[name]
-  if not module then
-    module = on_first_use[name] and setmetatable({ name }, unbuilt) or modules[name]()
-    loaded[name] = module
-  end
+setmetatable(required, { __index = function(_, name)
+  local module = on_first_use[name] and setmetatable({ name }, unbuilt) or at_once[name]()
+  required[name] = module
   return module
-end
+end })
 """
 
 
@@ -79,13 +77,16 @@ def build(name: str, text: str) -> Script:
     texts = {name: f"\n{body}"}
     texts |= {module: _text(module) for module in _required(f"require('{_MAIN}') {body}", (), set())}
     source, files = f"{flags}\n{_LOADER}", []
-    for module, module_text in texts.items():
-        table = "on_first_use" if _NAMED_MODULE.search(module_text) else "modules"
-        source += f"{table}['{module}'] = function()\n"
-        files.append((source.count("\n"), _file(module)))
-        source += f"{module_text}\nend\n"
+    for table, is_named in (("at_once", False), ("on_first_use", True)):
+        source += f"{table} = {{\n"
+        for module, module_text in texts.items():
+            if bool(_NAMED_MODULE.search(module_text)) == is_named:
+                source += f"['{module}'] = function()\n"
+                files.append((source.count("\n"), _file(module)))
+                source += _REQUIRE.sub(r"required['\1']", module_text) + "\nend,\n"
+        source += "}\n"
     writes = "false" if "no-writes" in flags else "true"
-    return Script(f"{source}return require('{_MAIN}')('{name}', modules['{name}'], {writes})\n", files)
+    return Script(f"{source}return required['{_MAIN}']('{name}', at_once['{name}'], {writes})\n", files)
 
 
 @cache

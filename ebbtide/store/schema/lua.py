@@ -24,12 +24,12 @@ def _literal(value: object) -> str:
 
 
 def _keys_module() -> str:
-    """Each function is made when it is first used."""
-    words = {key.name: key.word for key in Key}
+    """Each function is made when it is first used. The annotations refuse a name that is no key's."""
+    words = {key.name: key.word for key in Key if key.word != key.name}
     return f"""local PREFIX, WORDS = 'ebbtide:' .. ARGV[1] .. ':', {_literal(words)}
 ---@type Keys
 local keys = setmetatable({{}}, {{ __index = function(made, name)
-  local start = PREFIX .. WORDS[name]
+  local start = PREFIX .. (WORDS[name] or name)
   made[name] = function(first, second)
     if second then return start .. ':' .. first .. ':' .. second end
     return first and start .. ':' .. first or start

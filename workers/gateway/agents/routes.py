@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import to_json
 from starlette.datastructures import QueryParams
 from starlette.responses import Response
 from starlette.types import Receive, Scope
@@ -15,7 +16,6 @@ from ebbtide.model.config import Config
 from ebbtide.model.protocol import Join, Sync, check_counts
 from ebbtide.store import Store
 from ebbtide.store.agents import Agents
-from ebbtide.store.runtime.connection import encode
 from ebbtide.store.runtime.pipeline import Pipeline
 from ebbtide.workers.gateway.agents.anonymous import NO_STORE, UNKNOWN, AnonymousCalls, KnownSecrets, secret_of
 from ebbtide.workers.gateway.agents.bundles import BundleCache
@@ -50,7 +50,7 @@ def _parsed(message: type[Message], body: bytearray) -> Message:
 
 
 def _reply(answer: object) -> Response:
-    return Response(encode(answer).encode(errors="replace"), media_type="application/json")
+    return Response(to_json(answer), media_type="application/json")
 
 
 class AgentRoutes:

@@ -21,7 +21,7 @@ def read_secret(config: Config, pool: str, name: str) -> str:
     if secret.env:
         if secret.env not in os.environ:
             raise ConfigError(f"{secret.env} is not set in the gateway's environment; set it", field)
-        return os.environ[secret.env]
+        return os.environ[secret.env].encode(errors="replace").decode()
     try:
         with open(secret.file or "", "rb") as file:
             data = file.read(_MAX_BYTES + 1)

@@ -1,12 +1,11 @@
 """The syncs that wait on this gateway until the store has orders for them."""
 
 import asyncio
-import json
 from collections import defaultdict
 from enum import Enum, auto
 from typing import Any
 
-from ebbtide.store.runtime.pipeline import Pipeline
+from pydantic_core import from_json
 
 
 class WakeReason(Enum):
@@ -30,15 +29,14 @@ class WaitingSyncs:
     def __init__(self) -> None:
         self._waits: defaultdict[str, set[Wait]] = defaultdict(set)
 
-    async def relay(self, pipeline: Pipeline) -> None:
-        """Runs for ever, and passes on the store's notifications."""
-        async for message in pipeline.notifications():
-            if message is None:
-                self.wake_all(WakeReason.NOTIFIED)
-                continue
-            instance, _, orders = message.partition(" ")
-            for wait in self._waits.get(instance, ()):
-                wake(wait, json.loads(orders) if orders else WakeReason.NOTIFIED)
+    def notify(self, message: str | None) -> None:
+        """Passes on a notification from the store."""
+        if message is None:
+            self.wake_all(WakeReason.NOTIFIED)
+            return
+        instance, _, orders = message.partition(" ")
+        for wait in self._waits.get(instance, ()):
+            wake(wait, from_json(orders) if orders else WakeReason.NOTIFIED)
 
     def wake_all(self, reason: WakeReason) -> None:
         for waits in self._waits.values():

@@ -62,7 +62,7 @@ class Connection(asyncio.BufferedProtocol):
         self.deadline = time.monotonic() + STALL_TIME if self._receiving else math.inf
 
     def cork(self) -> None:
-        """The response leaves in one piece, at `mark_answered`."""
+        """The response's head waits for its body, or for `mark_answered`."""
         if self._transport:
             self._transport.cork()
 

@@ -5,11 +5,11 @@ from typing import Any
 
 
 class CorkableTransport:
-    """Stands in for a transport, and joins what is written between `cork` and `uncork`."""
+    """Stands in for a transport, and joins the two writes that follow `cork`."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
-        self._held: list[bytes] | None = None
+        self._is_corked, self._held = False, b""
         self.is_closing = transport.is_closing
         #: The connection clears this after each answer.
         self.has_written = False
@@ -18,20 +18,22 @@ class CorkableTransport:
         return getattr(self._transport, name)
 
     def cork(self) -> None:
-        self.uncork()
-        self._held = []
+        self._is_corked = True
 
     def uncork(self) -> None:
-        held, self._held = self._held, None
-        if held and not self.is_closing():
-            self._transport.write(b"".join(held))
+        """Sends a head that no body has followed."""
+        self._is_corked = False
+        if self._held:
+            self.write(b"")
 
     def write(self, data: bytes) -> None:
         self.has_written = True
-        if self._held is not None:
-            self._held.append(data)
-        elif not self.is_closing():
-            self._transport.write(data)
+        if self._is_corked:
+            self._is_corked, self._held = False, data
+            return
+        held, self._held = self._held, b""
+        if not self.is_closing():
+            self._transport.write(held + data)
 
     def close(self) -> None:
         self.uncork()

@@ -16,6 +16,7 @@ local Instance = {}
 
 -- Each may need an interpreter of its own, for which no memory is reserved.
 local MOST_RECORDERS = 2
+local IS_WORKING = { idle = true, busy = true }
 
 ---@param id string
 ---@return StoredInstance # Nil for an unknown id.
@@ -83,8 +84,7 @@ end
 
 ---@param instance StoredInstance
 function Instance.takes_jobs(instance)
-  local is_working = instance.state == 'idle' or instance.state == 'busy'
-  return is_working and not instance.drain and Instance.starts_left(instance) ~= 0
+  return IS_WORKING[instance.state] and not instance.drain and Instance.starts_left(instance) ~= 0
 end
 
 ---@param instance StoredInstance
@@ -157,15 +157,21 @@ end
 ---@param message string
 function Instance.move(instance, state, reason, message)
   local counters = Key.counters(instance.pool)
-  for counter, amount in pairs(Instance.counts(instance, instance.state)) do
-    Totals.add(counters, counter, -amount)
-  end
-  for counter, amount in pairs(Instance.counts(instance, state)) do
-    Totals.add(counters, counter, amount)
+  if IS_WORKING[instance.state] and IS_WORKING[state] then
+    -- Every job makes these moves, and they change no capacity.
+    Totals.add(counters, instance.state, -1)
+    Totals.add(counters, state, 1)
+  else
+    for counter, amount in pairs(Instance.counts(instance, instance.state)) do
+      Totals.add(counters, counter, -amount)
+    end
+    for counter, amount in pairs(Instance.counts(instance, state)) do
+      Totals.add(counters, counter, amount)
+    end
   end
   Timeline.move('instance', instance, state, reason, message)
   Instance.set_obstacle(instance, nil)
-  if state ~= 'idle' and state ~= 'busy' then Work.write('ZREM', Key.vacant(instance.pool), instance.id) end
+  if not IS_WORKING[state] then Work.write('ZREM', Key.vacant(instance.pool), instance.id) end
 end
 
 ---@param pool string
