@@ -4,8 +4,10 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 from benchmarks.measuring import seconds, shipped_deployment
 from tests.support.waiting import until
@@ -107,7 +109,26 @@ def dask() -> dict:
         return {"cold": cold, **measure(one, lambda count: client.gather(client.map(run, range(count), pure=False)))}
 
 
-CONTENDERS = {each.__name__: each for each in (ceiling, ebbtide, parsl, dask)}
+def hyperqueue() -> dict:
+    """Its client polls once a second. So it has no latency to measure, and a last task tells when a batch ended."""
+    from hyperqueue import Job, LocalCluster
+    from hyperqueue.cluster import WorkerConfig
+
+    def time_batch(count: int) -> float:
+        began, batch = time.time(), Job()
+        for _ in range(count):
+            batch.program(COMMAND, stdout=None, stderr=None)
+        batch.program(["date", "+%s.%N"], stdout="ended", stderr=None, priority=-1)
+        assert client.wait_for_jobs([client.submit(batch)])
+        return float(Path("ended").read_text()) - began
+
+    with LocalCluster(Path.cwd(), WorkerConfig(cores=SLOTS)) as cluster:
+        client = cluster.client()
+        time_batch(50)
+        return {"rate": JOBS / time_batch(JOBS)}
+
+
+CONTENDERS = {each.__name__: each for each in (ceiling, ebbtide, parsl, dask, hyperqueue)}
 
 if __name__ == "__main__":
     print(json.dumps(CONTENDERS[sys.argv[1]]()))

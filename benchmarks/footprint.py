@@ -1,9 +1,11 @@
 """`ebbtide up` as it is shipped: what it costs idle, how quick the CLI is, and how it takes large batches."""
 
+import subprocess
+import sys
 import time
 
 from benchmarks.contenders import COMMAND
-from benchmarks.measuring import cpu_seconds, seconds, shipped_deployment, spread
+from benchmarks.measuring import cpu_seconds, interleaved, seconds, shipped_deployment, spread
 from ebbtide.home import embedded_url
 from ebbtide.store.runtime.connection import connect
 from tests.support.deployment import LARGE
@@ -31,9 +33,13 @@ def idle(pools: int) -> None:
 
 def small_things() -> None:
     with shipped_deployment({"instance_types": [LARGE]}) as (deployment, client):
-        for arguments in (["--help"], ["submit", "--", "true"]):
-            times = [seconds(lambda arguments=arguments: deployment.cli(*arguments)) for _ in range(15)]
-            print(f"ebbtide {arguments[0]}, s: {spread(times, 2)}")
+        commands = {
+            "ebbtide --help": lambda: deployment.cli("--help"),
+            "ebbtide submit": lambda: deployment.cli("submit", "--", "true"),
+            "import redis": lambda: subprocess.run([sys.executable, "-c", "import redis"], check=True),
+        }
+        for name, milliseconds in interleaved(commands, rounds=20).items():
+            print(f"{name}, whole process: {milliseconds:.0f} ms")
         print(f"cancel to final record, ms: {spread([cancel_time(client) for _ in range(20)], 0)}")
         jobs = [{"command": COMMAND}] * 20_000
         took = seconds(lambda: list(client.as_completed(client.submit_many(jobs))))

@@ -1,4 +1,4 @@
-"""Ebbtide, Parsl, Dask and bare `subprocess`, in turn for several rounds. Needs Linux."""
+"""Ebbtide, Parsl, Dask, HyperQueue and bare `subprocess`, in turn for several rounds. Needs Linux."""
 
 import fcntl
 import json
@@ -20,12 +20,12 @@ MEASURES = {"rate": ("2,000 jobs, a second", 0), "warm": ("warm p50, ms", 2), "c
 
 
 def isolate() -> None:
-    """Both peers can contact outside hosts, so everything runs where there is only loopback."""
+    """The peers can contact outside hosts, so everything runs where there is only loopback."""
     if "--isolated" not in sys.argv:
         redis_program()
-        os.execvp(
-            "unshare", ["unshare", "-rn" if os.geteuid() else "-n", sys.executable, "-m", __spec__.name, "--isolated"]
-        )
+        # HyperQueue dials its own host by name.
+        renamed = ["sh", "-c", 'hostname localhost && exec "$@"', "sh", sys.executable, "-m", __spec__.name]
+        os.execvp("unshare", ["unshare", "-rnu" if os.geteuid() else "-nu", *renamed, "--isolated"])
     set_flags, up = 0x8914, 1
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_flags, struct.pack("16sH22x", b"lo", up))
@@ -47,4 +47,4 @@ if __name__ == "__main__":
         print(title)
         for name in CONTENDERS:
             if measure in rounds[0][name]:
-                print(f"  {name:<8} {spread([each[name][measure] for each in rounds], digits)}")
+                print(f"  {name:<10} {spread([each[name][measure] for each in rounds], digits)}")
