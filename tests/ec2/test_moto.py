@@ -49,6 +49,30 @@ def test_every_setting_arrives_and_the_volumes_go_with_the_instance(rig, ec2, mo
     assert (rig.pool()["instances"], rig.problems(), client.describe_volumes(Filters=ours)["Volumes"]) == (0, {}, [])
 
 
+@pytest.mark.parametrize("public_ip", [False, True])
+def test_public_ip_overrides_the_subnet(rig, ec2, moto, public_ip):
+    client, name = moto.client("ec2"), f"public-{public_ip}"
+    vpc = client.create_vpc(CidrBlock="10.9.0.0/16")["Vpc"]["VpcId"]
+    subnet = client.create_subnet(VpcId=vpc, CidrBlock="10.9.0.0/24")["Subnet"]["SubnetId"]
+    client.modify_subnet_attribute(SubnetId=subnet, MapPublicIpOnLaunch={"Value": not public_ip})
+    group = client.create_security_group(GroupName=name, Description=name, VpcId=vpc)["GroupId"]
+    image = client.describe_images(Owners=["amazon"])["Images"][0]["ImageId"]
+    rig.configure(ec2.pool(image_id=image, disk="8Gi", subnets=[subnet], security_groups=[group], public_ip=public_ip))
+    jobs = rig.submit()
+    rig.settle()
+
+    [record] = rig.instances()
+    [instance] = client.describe_instances(InstanceIds=[record.provider_id])["Reservations"][0]["Instances"]
+    [interface] = instance["NetworkInterfaces"]
+    assert (interface["SubnetId"], interface["Groups"][0]["GroupId"]) == (subnet, group)
+    assert ("PublicIpAddress" in instance) == public_ip
+
+    rig.store.jobs.cancel(jobs)
+    rig.store.instances.operate("terminate", [record.id])
+    rig.advance(6)
+    assert rig.pool()["instances"] == 0
+
+
 @pytest.mark.parametrize(
     ("data", "fix"),
     [

@@ -29,6 +29,7 @@ class Ec2(ProviderSettings):
     subnets: list[Annotated[Text, matching(r"subnet-\w+", "subnet-0123abcd")]] = Field(default_factory=list)
     market: Literal["on-demand", "spot", "spot-first"] = "on-demand"
     security_groups: list[Annotated[Text, matching(r"sg-\w+", "sg-0123abcd")]] = Field(default_factory=list)
+    public_ip: bool | None = None
     instance_profile: Text | None = None
     launch_template: Text | None = None
     key_name: Text | None = None
@@ -45,6 +46,8 @@ class Ec2(ProviderSettings):
     def _check(self) -> Self:
         if not self.image_id and not self.launch_template:
             raise BadInput("this is required unless a launch_template names the image; add it", ["image_id"])
+        if self.public_ip is not None and self.launch_template:
+            raise BadInput("this would replace the launch_template's interfaces; set it there instead", ["public_ip"])
         return self
 
     def placeholders(self, pool: Mapping[str, Any]) -> dict[str, Any]:

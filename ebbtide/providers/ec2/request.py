@@ -100,6 +100,15 @@ def machine_parameters(api: Api, settings: Ec2) -> dict[str, Any]:
     }
 
 
+def _network_parameters(settings: Ec2, subnet: str | None) -> dict[str, Any]:
+    if settings.public_ip is None:
+        return {"SubnetId": subnet, "SecurityGroupIds": settings.security_groups}
+    # Only an interface can choose its address, and EC2 then refuses a subnet or groups outside it.
+    interface = {"DeviceIndex": 0, "AssociatePublicIpAddress": settings.public_ip, "DeleteOnTermination": True}
+    place = {"SubnetId": subnet, "Groups": settings.security_groups}
+    return {"NetworkInterfaces": [interface | {name: value for name, value in place.items() if value}]}
+
+
 def launch_parameters(launch: Launch, settings: Ec2, placement: Placement) -> dict[str, Any]:
     spot = placement.market == "spot"
     ours = {
@@ -125,8 +134,7 @@ def launch_parameters(launch: Launch, settings: Ec2, placement: Placement) -> di
             {"ResourceType": kind, "Tags": [{"Key": key, "Value": value} for key, value in tags.items()]}
             for kind in tagged
         ],
-        "SubnetId": placement.subnet,
-        "SecurityGroupIds": settings.security_groups,
+        **_network_parameters(settings, placement.subnet),
         "KeyName": settings.key_name,
         "IamInstanceProfile": profile and {"Arn" if profile.startswith("arn:") else "Name": profile},
         "InstanceMarketOptions": spot
