@@ -122,7 +122,7 @@ def hyperqueue() -> dict:
         assert client.wait_for_jobs([client.submit(batch)])
         return float(Path("ended").read_text()) - began
 
-    with LocalCluster(Path.cwd(), WorkerConfig(cores=SLOTS)) as cluster:
+    with LocalCluster(worker_config=WorkerConfig(cores=SLOTS)) as cluster:
         client = cluster.client()
         time_batch(50)
         return {"rate": JOBS / time_batch(JOBS)}
