@@ -1,25 +1,11 @@
 """The commands, put together."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from ebbtide.cli.commands import (
-    cost,
-    doctor,
-    fetch,
-    instances,
-    jobs,
-    pools,
-    remove,
-    rerun,
-    services,
-    simulate,
-    stages,
-    submit,
-    tokens,
-)
 from ebbtide.cli.commands.options import MisplacedApp
 from ebbtide.cli.session import options
 
@@ -31,13 +17,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-# Building all commands takes a twentieth of the time of `submit`, which scripts call in loops.
-for module in (
-    (submit,)
-    if sys.argv[1:2] == ["submit"]
-    else (submit, jobs, rerun, remove, fetch, instances, pools, cost, stages, services, doctor, tokens, simulate)
-):
-    app.add_typer(module.commands)
+_MODULES = "submit jobs rerun remove fetch instances pools cost stages services doctor tokens simulate"
+# The other commands would add a twentieth to the time of `submit`, which scripts call in loops.
+for name in ["submit"] if sys.argv[1:2] == ["submit"] else _MODULES.split():
+    app.add_typer(import_module(f"ebbtide.cli.commands.{name}").commands)
 
 
 def _show_version(wanted: bool) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ebbtide.model.cost import BudgetStatus
-from ebbtide.model.instances.plan import LaunchBackoff, QueueCoverage
+from ebbtide.model.instances.waiting import LaunchBackoff, QueueCoverage
 from ebbtide.model.jobs.record import RECORDER_NAME
 from ebbtide.model.launch import Obstacle
 from ebbtide.model.queues import FAMILIES

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from ebbtide.model.config.pool import InstanceType
-from ebbtide.model.instances.plan import LaunchBackoff, Snapshot
+from ebbtide.model.instances.plan import Snapshot
+from ebbtide.model.instances.waiting import LaunchBackoff
 from ebbtide.model.resources import Shape
 from ebbtide.planner.capacity import InstanceCapacity
 

@@ -4,7 +4,8 @@ import sys
 from collections import Counter
 
 from ebbtide.model.config.pool import InstanceType
-from ebbtide.model.instances.plan import Plan, QueueCoverage, Request, Snapshot, TriggeringJob
+from ebbtide.model.instances.plan import Plan, Request, Snapshot, TriggeringJob
+from ebbtide.model.instances.waiting import QueueCoverage
 from ebbtide.model.resources import Shape
 from ebbtide.planner.quota import usage
 

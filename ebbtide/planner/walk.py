@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ebbtide.model.config.pool import InstanceType
-from ebbtide.model.instances.plan import Plan, QueueCoverage, Rank, Request, Retirement, Snapshot, TriggeringJob
+from ebbtide.model.instances.plan import Plan, Rank, Request, Retirement, Snapshot, TriggeringJob
+from ebbtide.model.instances.waiting import QueueCoverage
 from ebbtide.model.resources import Shape
 from ebbtide.planner.capacity import InstanceCapacity, PoolCapacity
 from ebbtide.planner.packing import LOOKAHEAD, Packer, Preference

@@ -6,21 +6,23 @@ the two has cannot be used. `Service` documents each.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ebbtide.model.cost_report import CostReport
 from ebbtide.model.instances.record import InstanceRecord
 from ebbtide.model.jobs.files import Archive, Download
 from ebbtide.model.jobs.pipeline import Step
 from ebbtide.model.jobs.record import JobRecord, Output
 from ebbtide.model.jobs.selection import Selection
 from ebbtide.model.records import Event
-from ebbtide.model.tokens import NewToken, TokenRecord, TokenSpec
 from ebbtide.service.descriptions import Description
 from ebbtide.service.instances import Operation
 from ebbtide.service.polling import OnPoll
 from ebbtide.service.submitting import Submitted
 from ebbtide.service.waiting import AnyWatch
+
+if TYPE_CHECKING:
+    from ebbtide.model.cost_report import CostReport
+    from ebbtide.model.tokens import NewToken, TokenRecord, TokenSpec
 
 
 class AnyBatch(Protocol):
@@ -88,12 +90,12 @@ class AnyPools(Protocol):
 class AnyCost(Protocol):
     def report(
         self, since: str = ..., until: str | None = None, by: str = ..., pool: str | None = None
-    ) -> CostReport: ...
+    ) -> "CostReport": ...
 
 
 class AnyTokens(Protocol):
-    def create(self, spec: TokenSpec) -> NewToken: ...
-    def find(self) -> list[TokenRecord]: ...
+    def create(self, spec: "TokenSpec") -> "NewToken": ...
+    def find(self) -> "list[TokenRecord]": ...
     def revoke(self, name: str) -> None: ...
 
 

@@ -7,6 +7,7 @@ from itertools import count, repeat
 from typing import NamedTuple
 
 from ebbtide.model.config.pool import InstanceType, Pool
+from ebbtide.model.instances.waiting import LaunchBackoff, QueueCoverage
 from ebbtide.model.resources import Shape
 
 
@@ -56,19 +57,6 @@ class InstanceView:
 
 
 @dataclass(frozen=True)
-class LaunchBackoff:
-    """A type's last failure to launch or boot. Once the wait is over, one instance probes."""
-
-    reason: str
-    message: str
-    waiting: bool
-    #: After a quota refusal: the number of instances at which the provider said no.
-    ceiling: int | None = None
-    #: A probe has succeeded only once it has booted, and not already once it is launched.
-    needs_boot: bool = True
-
-
-@dataclass(frozen=True)
 class Snapshot:
     pool: Pool
     queues: list[Queue]
@@ -107,17 +95,6 @@ class Request:
 class Retirement(NamedTuple):
     reason: str
     trigger: TriggeringJob | None = None
-
-
-@dataclass(frozen=True)
-class QueueCoverage:
-    """The first `covered` jobs of a shape have capacity, free or on its way. `reason` is why the rest wait."""
-
-    covered: int
-    reason: str | None = None
-    message: str | None = None
-    #: If a covered job counts on a launch that is being retried: how many stand before it.
-    assured: int | None = None
 
 
 @dataclass(frozen=True)

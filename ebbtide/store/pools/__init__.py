@@ -8,7 +8,7 @@ from typing import Any, Literal
 from ebbtide.errors import NotFound
 from ebbtide.model.cost import BudgetStatus, rounded
 from ebbtide.model.fields import unknown
-from ebbtide.model.instances.plan import LaunchBackoff, QueueCoverage
+from ebbtide.model.instances.waiting import LaunchBackoff, QueueCoverage
 from ebbtide.model.launch import Obstacle
 from ebbtide.model.records import Event
 from ebbtide.model.resources import Shape
