@@ -10,7 +10,7 @@ from .attempt import Attempt
 
 #: One that has not begun after this many seconds is returned. That bounds how long it can keep another job waiting.
 LONGEST_WAIT = 0.05
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 6
 _REMEMBERED = 16
 
 

@@ -86,7 +86,6 @@ class Loop:
             # After sending, so that the gateway works on the last results while the next jobs start.
             if self._runner.start_accepted():
                 waits.append(0)
-            self._runner.free_folders()
             self._events.wait(min(self._interpreters.advance(), *waits))
         self._setup.kill()
         signal_each(descendants(os.getpid()), signal.SIGKILL)

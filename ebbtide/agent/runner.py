@@ -31,8 +31,6 @@ class Runner:
         self._reported: dict[str, dict[str, Any]] = {}
         self._reported_size = 0
         self._keeping_folders: list[Attempt] = []
-        #: A held instance keeps its jobs' folders, for debugging.
-        self._is_held = False
         self._disks = Disks(instance.workspace.disks, instance.settings.get("min_free_disk"), self._make_room)
         self._accepted: list[Attempt] = []
 
@@ -101,7 +99,7 @@ class Runner:
         return reports
 
     def confirm(self, reports: dict[str, Any], held: bool) -> None:
-        """The store has these reports."""
+        """The store has these reports. A held instance keeps its jobs' folders, for debugging."""
         for id_, report in reports.items():
             self.attempts[id_].output.confirm()
             if "result" in report:
@@ -110,11 +108,7 @@ class Runner:
                 self._reported_size += _size(report["result"])
         while len(self._reported) > _REMEMBERED or self._reported_size > _REMEMBERED_SIZE:
             self._forget(next(iter(self._reported)))
-        self._is_held = held
-
-    def free_folders(self) -> None:
-        """Those of the attempts whose results the store has."""
-        while self._keeping_folders and not self._is_held:
+        while self._keeping_folders and not held:
             self._keeping_folders.pop().free_folders()
 
     def _forget(self, id_: str) -> dict[str, Any]:

@@ -86,8 +86,7 @@ def test_a_tmpdir_is_on_the_disk_that_the_instance_chose_and_has_room_for_a_sock
 
 def test_untouched_tmpdirs_are_reused(agent):
     agent.start()
-    # A job can start before the last one's is freed.
-    assert len({agent.run("echo $TMPDIR") for _ in range(5)}) <= 2
+    assert len({agent.run("echo $TMPDIR") for _ in range(5)}) == 1
 
 
 @as_both_users
