@@ -26,6 +26,8 @@ _SETTINGS = {
     "save": "",
     "maxmemory-policy": "noeviction",
     "loglevel": "warning",
+    # Nothing reads these histograms, and each command of a script would add to one.
+    "latency-tracking": "no",
 }
 
 

@@ -16,6 +16,7 @@ from redis.backoff import NoBackoff
 
 from ebbtide.errors import Unavailable, Unreachable
 from ebbtide.model.config.redis_url import parse_redis_url
+from ebbtide.store.runtime.links import Links
 from ebbtide.store.runtime.scripts import script
 from ebbtide.store.schema import FORMAT
 from ebbtide.store.schema.keys import Key
@@ -31,8 +32,6 @@ TIMEOUT = 5
 #: The most items that one script handles, so that Redis is never blocked for long.
 CHUNK = 200
 _CHUNK_BYTES = 512 * 1024
-#: What a pool takes to give a connection. Before 5.3, redis-py requires a name, and since then it warns of one.
-_COMMAND_NAME = ("EVALSHA",) if redis.VERSION < (5, 3) else ()
 
 FULL = "Redis is full, so nothing more was queued. Raise its maxmemory, or lower `retention` or `logs.max_total`."
 
@@ -124,6 +123,7 @@ class Connection:
         self.rng = rng or random.SystemRandom()
         self._clock = clock
         self.redis: redis.Redis = connect(url)
+        self._links = Links(self.redis.connection_pool)
         self.url = url
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -145,17 +145,16 @@ class Connection:
 
     def execute(self, *command: str | bytes) -> Any:
         """The bare reply, over the library's pool. Its `execute_command` doubled a client's CPU time for each job."""
-        pool: Any = self.redis.connection_pool
-        link = pool.get_connection(*_COMMAND_NAME)
+        link = self._links.take()
         try:
             link.send_packed_command(_packed(link, command), check_health=False)
-            return link.read_response()
+            reply = link.read_response()
         except BaseException:
             # A reply may still come, and must not be taken for another's. A new link also finds a new master.
-            link.disconnect()
+            self._links.drop(link)
             raise
-        finally:
-            pool.release(link)
+        self._links.give_back(link)
+        return reply
 
     def run_on_each(self, name: str, ids: Iterable[object], **arguments: Any) -> Iterator[Any]:
         """For a script that stops early at large records. It says how many `ids` are `done`, and gives `items`."""
