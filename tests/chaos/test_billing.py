@@ -20,7 +20,7 @@ BUGS = {
     "and billed from": (r"launch.unsure or now, ", "now - 60000, "),
     "the jobs cost": (r"job.cost = \(job.cost or 0\) \+ attempt.cost", ""),
     "a budget would count": (r"-instance.price", "0"),
-    "an instance was reserved with": (r"(is_open|is_needed\[index\]) = Gate.pool_is_open\(\w+\)", r"\1 = true"),
+    "an instance was reserved with": (r"is_open = Gate.pool_is_open\(\w+\)", "is_open = true"),
     "a job was started with": (r"instance.drain or not Gate.pool_is_open\(pool\)", "instance.drain"),
 }
 

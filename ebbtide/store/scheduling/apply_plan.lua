@@ -95,7 +95,8 @@ local function reserve(request)
 end
 
 local function request_instances()
-  local requested, is_needed, is_open = {}, {}, Gate.pool_is_open(pool)
+  local is_open = Gate.pool_is_open(pool)
+  local requested, is_needed = {}, {}
   -- Judged before any is carried out, since that can move the queues.
   for index, request in ipairs(args.requests) do
     is_needed[index] = is_open and still_waits(request.trigger)
