@@ -15,7 +15,7 @@ def _size(amount: int) -> str:
     return f"{amount / 2**30:.1f} GiB" if amount >= 2**30 else f"{amount / 2**20:.1f} MiB"
 
 
-def _shortage(folder: str, min_free: int | None) -> str | None:
+def shortage(folder: str, min_free: int | None) -> str | None:
     """What the folder's disk lacks, if anything. A `min_free` of 0 turns the check off."""
     try:
         disk = os.statvfs(folder)
@@ -62,6 +62,6 @@ class Disks:
 
     def _look(self) -> str | None:
         for folder in self._folders:
-            if lack := _shortage(folder, self._min_free):
+            if lack := shortage(folder, self._min_free):
                 return lack
         return None

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 class LazyStager:
-    def __init__(self, gateway: Gateway, workspace: Workspace, wake: Callable[[], None]) -> None:
-        self._arguments = gateway, workspace, wake
+    def __init__(self, gateway: Gateway, workspace: Workspace, wake: Callable[[], None], min_free: int | None) -> None:
+        self._arguments = gateway, workspace, wake, min_free
         self._stager: Stager | None = None
 
     def for_attempt(self, log: Output) -> Staging:

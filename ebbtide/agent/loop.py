@@ -56,7 +56,7 @@ class Loop:
         workspace, spawner = Workspace(folder, settings.get("run_as")), Spawner()
         executors = Executors(settings, environment, self._children, spawner, workspace, self._events)
         self._interpreters, self._image_executor = executors.interpreters, executors.image
-        stager = LazyStager(gateway, workspace, self._events.wake)
+        stager = LazyStager(gateway, workspace, self._events.wake, settings.get("min_free_disk"))
         self._runner = Runner(Instance(settings, workspace, executors, self._events, spawner.null, Machine(), stager))
         self._setup = Setup(settings, folder, environment, self._children, spawner)
         identity = {"instance": joined["instance"], "run": run}

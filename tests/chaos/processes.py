@@ -155,11 +155,12 @@ def campaign(deployment, jobs, seed):
             monkey.heal(everything=True)
         results = list(deployment.client.as_completed(accepted, 150))
         deployment.await_empty_pool()
+        assert [(job.id, job.reason, job.message) for job in results if job.state != "succeeded"] == []
         outputs = {job.id: _fetched(job, deployment.folder / "fetched") for job in accepted[9::10]}
 
     lines = Counter(tuple(line.split()) for line in ledger.read_text().splitlines())
     assert [line for line in lines if line[0] == "overlap"] == []
-    assert [job for job in results if job.state != "succeeded" or not lines["end", job.id]] == []
+    assert [job for job in results if not lines["end", job.id]] == []
     assert [job for job in results if lines["start", job.id] > job.attempts] == []
     assert outputs == {line[1]: f"uploaded {line[2]}\n" for line in lines if line[0] == "mark"}
     # An agent's notes on a transfer that keeps failing are on the other stream.

@@ -5,11 +5,13 @@ import io
 import json
 import os
 import tarfile
+import threading
 import time
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
+from tests.support.disks import fill, small_disk
 from tests.support.lone_agent import LoneAgent, python
 from tests.support.waiting import until
 from tests.transfers.trees import tar
@@ -28,6 +30,8 @@ class FileAgent(LoneAgent):
         #: What is added to each archive that arrives, in turn.
         self.damage = []
         self.write_takes = 0
+        #: Downloads wait for it.
+        self.lock = threading.Lock()
         files = {"do_GET": lambda request: self._get(request), "do_PUT": lambda request: self._put(request)}
         self._server.RequestHandlerClass = type("Handler", (self._server.RequestHandlerClass,), files)
 
@@ -38,6 +42,8 @@ class FileAgent(LoneAgent):
     def _get(self, request):
         query = dict(parse_qsl(urlsplit(request.path).query))
         self.downloads.append(query)
+        with self.lock:
+            pass
         if "start" in query:
             page = self.inputs[int(query["start"]) :][:2]
             items = [{"folder": folder, "sha256": data and sha256(data)} for folder, data in page]
@@ -121,3 +127,20 @@ def test_files_are_moved_while_the_agent_has_more_open_than_its_jobs_may(agent):
     upload = agent.upload(tar(*((f"{number}/file", b"x") for number in range(50))))
     ids = [agent.give("ulimit -Sn > limit", upload=upload, outputs=["."]) for _ in range(12)]
     assert {(len(kept), kept["limit"]) for kept in map(agent.kept, ids)} == {(51, b"32\n")}
+
+
+@pytest.mark.parametrize("mebibytes", [30, 22], ids=["the archive", "its files"])
+def test_an_upload_that_cannot_fit_fails_its_job(agent, mebibytes):
+    small_disk(agent.folder, "23m")
+    result = agent.start().result(agent.give("true", upload=agent.upload(tar(("big", bytes(mebibytes * 2**20))))))
+    assert (result.kind, "disk is too small" in result.message) == ("start_failed", True)
+
+
+def test_a_disk_that_others_fill_during_a_download_is_the_instances_fault(agent):
+    small_disk(agent.folder)
+    with agent.start().lock:
+        id_ = agent.give("true", upload=agent.upload(tar(("file", b"small"))))
+        until(lambda: agent.downloads)
+        fill(agent.folder)
+    result = agent.result(id_)
+    assert (result.kind, "No space left" in result.message) == ("fault", True)

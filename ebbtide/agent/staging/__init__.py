@@ -27,16 +27,19 @@ def _is_done(step: Step, log: Output) -> bool:
 class Stager:
     """One for each agent."""
 
-    def __init__(self, gateway: Gateway, workspace: Workspace, wake: Callable[[], None]) -> None:
+    def __init__(self, gateway: Gateway, workspace: Workspace, wake: Callable[[], None], min_free: int | None) -> None:
         self._gateway, self._folders, self._wake = gateway, workspace.work, wake
         folder = self._folders.take()
         os.chmod(folder, 0o700)
-        self.cache = Cache(folder)
+        self.cache, self._min_free = Cache(folder), min_free
         #: By their uploads: the folders that Celery tasks share, each with the step that fills it.
         self._shared: dict[str, tuple[str, Step]] = {}
 
     def begin(self, work: Callable[[Step], None]) -> Step:
         return Step(work, self._gateway, self._wake)
+
+    def begin_bringing(self, invocation: Invocation, folder: str) -> Step:
+        return self.begin(Incoming(invocation, folder, self.cache, self._min_free).bring)
 
     def shared_folder(self, invocation: Invocation, log: Output) -> str | None:
         """For a task, once it is filled. An interpreter stays in its folder, so it serves only tasks with this one."""
@@ -45,7 +48,7 @@ class Stager:
             folder = self._folders.take()
             if invocation.user:
                 hand_over_folder(invocation.user, folder)
-            self._shared[key] = folder, self.begin(Incoming(invocation, folder, self.cache).bring)
+            self._shared[key] = folder, self.begin_bringing(invocation, folder)
         folder, step = self._shared[key]
         if not _is_done(step, log):
             return None
@@ -76,7 +79,7 @@ class Staging:
             return invocation._replace(spec={**spec, "workdir": folder}, workdir=folder, variables=variables)
         if "upload" in spec or "inputs" in spec:
             if not self._bringing:
-                self._bringing = self._stager.begin(Incoming(invocation, invocation.workdir, self._stager.cache).bring)
+                self._bringing = self._stager.begin_bringing(invocation, invocation.workdir)
             if not _is_done(self._bringing, self._log):
                 return None
             if self._bringing.error:
