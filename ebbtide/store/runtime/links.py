@@ -1,6 +1,6 @@
 """Takes connections from redis-py's pool, and keeps the last one for a command that follows at once.
 
-The pool's checks and counters cost a client 0.3 ms for each warm job, which is a third of its CPU time.
+The pool's checks and counters cost a client 0.13 ms for each warm job, which is about 15% of its CPU time.
 """
 
 import os
