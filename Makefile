@@ -47,7 +47,7 @@ bench: $(INSTALLED)
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/bench
 	$(BIN)/uv pip install --quiet --compile-bytecode --python build/bench --editable . --group dev --group bench
 	build/bench/bin/python -m benchmarks.peers
-	for name in stock_worker footprint agents backlog timers ec2 growth search transfers pipelines cost; do $(BIN)/python -m benchmarks.$$name || exit; done
+	for name in stock_worker footprint agents one_redis backlog timers ec2 growth search transfers pipelines cost; do $(BIN)/python -m benchmarks.$$name || exit; done
 	bash -c 'time $(BIN)/ebbtide simulate examples/idle-timeout/1m.yaml --rate 10100/d --duration 5m --seed 1'
 
 chaos: $(INSTALLED)
