@@ -98,6 +98,7 @@ def test_how_a_configuration_is_saved_changes_nothing(save):
         (EC2, ":2: pools.a.ec2: this is required"),
         (EC2 + "    ec2: {region: eu-west-1}", ":5: pools.a.ec2.image_id: this is required unless"),
         (EC2 + "    ec2: {region: eu-west-1a, image_id: ami-1}", ":5: pools.a.ec2.region: .*like eu-west-1"),
+        (EC2 + "    ec2: {region: eu-west-1, launch_template: t, public_ip: true}", ":5: .*public_ip: .*set it there"),
         (EC2 + "    ec2:\n      subnet: x", ":6: pools.a.ec2.subnet: .*did you mean 'subnets'"),
         (EC2 + "    ec2: {region: eu-west-1, tags: {'ebbtide:store': x}}", ":5: .*cannot start with aws: or ebbtide:"),
         (POOL + "    ec2: {region: eu-west-1, image_id: ami-1}", ":4: pools.a.ec2: the local provider would ignore"),
