@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 
 from ebbtide.model.launch import Listed, Owner
 from ebbtide.store.runtime.connection import Connection
+from ebbtide.store.schema.keys import Key
 
 
 @dataclass(frozen=True)
@@ -29,16 +30,19 @@ class SimLedger:
         return list(self._connection.run("sim/add", instances=list(map(asdict, instances)), quota=quota))
 
     def read(self) -> list[Listed]:
-        reply = self._connection.run("sim/read")
+        # A script would block Redis for 75 ms to encode 10,000 of them.
+        with self._connection.translated():
+            ledger = self._connection.execute("HVALS", self._connection.key(Key.sim_instances))
+        now = self._connection.now()
         return [
             Listed(
                 each["provider_id"],
                 Owner(**each["owner"]),
                 each["pool"],
                 each["launch"],
-                (reply["now"] - each["at"]) / 1000,
+                (now - each["at"]) / 1000,
             )
-            for each in map(json.loads, sorted(reply["ledger"]))
+            for each in map(json.loads, sorted(ledger))
         ]
 
     def remove(self, owners: Mapping[str, Owner]) -> None:
