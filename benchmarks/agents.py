@@ -83,7 +83,7 @@ async def watch(deployment, count: int) -> None:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    for count in map(int, sys.argv[1:] or (1000, 10_000, 18_000)):
+    for count in map(int, sys.argv[1:] or (1000, 10_000)):
         with temporary_deployment() as deployment:
             (deployment.folder / "paper").mkdir()
             pool = {
