@@ -253,6 +253,8 @@ def test_a_slow_delete_is_sent_once_and_holds_up_no_other(namespace):
         until(lambda: provider.terminate(owners) == {slow: Teardown.GOING, quick: Teardown.GONE})
     finally:
         go_on.set()
+    # A listing from just before the delete arrives would rightly be followed by another delete.
+    namespace.await_empty()
     remove(provider, owners)
     assert len(list(filter(is_slow, namespace.proxy.requests))) == 1
 
