@@ -18,6 +18,8 @@ from tests.chaos.workers import LONGEST_STEP
 DAY = 86400
 #: From this seed on, a pool with prices also has a budget, and its prices change.
 FIRST_WITH_A_BUDGET = 101
+#: Each job's cost is given to ten decimal places, and jobs of one length are all rounded the same way.
+ROUNDING_OF_A_JOB = 0.5e-10
 
 
 @dataclass
@@ -35,8 +37,8 @@ class Bill:
         return self.price * max(0, until - since) / 3600
 
 
-def _is_close(one, other):
-    return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-8)
+def _is_close(one, other, rounding=0):
+    return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-8 + rounding)
 
 
 class Billing:
@@ -129,8 +131,9 @@ class Billing:
         report = service.cost.report(by="name")
         message = f"the ledger has {report.total}, and the machines cost {own_time} and {margins} in margins"
         require(_is_close(report.total, own_time + margins), "cost", message)
-        charged = sum(job.cost or 0 for job in world.store.jobs.find(finished_too=True))
-        in_rows = sum(row.cost for row in report.rows)
-        require(_is_close(charged, in_rows), "cost", f"the jobs cost {charged}, and their rows {in_rows}")
+        costs = [job.cost or 0 for job in world.store.jobs.find(finished_too=True)]
+        charged, in_rows = sum(costs), sum(row.cost for row in report.rows)
+        message = f"the jobs cost {charged}, and their rows {in_rows}"
+        require(_is_close(charged, in_rows, len(costs) * ROUNDING_OF_A_JOB), "cost", message)
         today, spent = service.pools.status().pools["default"].cost_today or 0, self._spent_today()
         require(_is_close(today, spent), "cost", f"a budget would count {today}, and today cost {spent}")

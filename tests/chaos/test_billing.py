@@ -35,6 +35,11 @@ def test_the_ledger_adds_up_and_budgets_hold(shared_redis, caplog):
     pytest.fail(f"only {struck} struck")
 
 
+def test_many_rounded_costs_still_add_up_to_their_rows(shared_redis, caplog):
+    caplog.set_level(logging.CRITICAL)
+    assert len(run_world(shared_redis.url, 4, 500).accepted) == 500
+
+
 @pytest.mark.parametrize("complaint", BUGS)
 def test_the_checker_catches(shared_redis, monkeypatch, caplog, complaint):
     planted = cache(lambda name: replace(script(name), source=re.sub(*BUGS[complaint], script(name).source)))
