@@ -123,6 +123,8 @@ class Files:
         for _ in range(100):
             world.now += world.config.retention
             world.store.steps.tick()
+            # After a script has failed, no upload is removed until a reconcile has rebuilt the indexes.
+            world.store.indexes.mend("default")
             self.service.remove_unneeded()
             if not self.storage.archives:
                 break
